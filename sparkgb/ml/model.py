@@ -40,6 +40,7 @@ class TreeModel(ColumnSetters, Model, Saved):
     ) -> None:
         super().__init__()
         self._booster, self._summary, self._label_type = booster, summary, label_type
+        self._file_options: dict[str, Any] = {}  # how the command line read the training files
         if booster.schema.kinds is not None:
             self._setDefault(featuresCols=booster.schema.names)
 
@@ -157,13 +158,17 @@ class TreeModel(ColumnSetters, Model, Saved):
 
     def _saved_state(self) -> tuple[dict[str, Any], Booster | None]:
         summary = self._summary and dataclasses.asdict(self._summary)
-        return {"summary": summary, "labelType": self._label_type}, self._booster
+        state = {"summary": summary, "labelType": self._label_type, "fileOptions": self._file_options}
+        return state, self._booster
 
     @classmethod
     def _from_saved(cls, state: dict[str, Any], booster: Booster | None) -> Self:
         if booster is None:
             raise ValueError("no booster")
-        return cls(booster, state["summary"] and TrainingSummary(**state["summary"]), str(state["labelType"]))
+        summary = state["summary"] and TrainingSummary(**state["summary"])
+        model = cls(booster, summary, str(state["labelType"]))
+        model._file_options = dict(state.get("fileOptions", {}))
+        return model
 
 
 class TreeRegressionModel(TreeModel, RegressionModel):

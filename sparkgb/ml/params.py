@@ -7,6 +7,8 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasWeightCol
 
 from sparkgb.core.binning import MAX_BINS
+from sparkgb.core.booster import Booster
+from sparkgb.core.losses import CUSTOM, Loss
 from sparkgb.core.rules import MAX_DEPTH
 from sparkgb.engines.options import ENGINES
 from sparkgb.ml import checks
@@ -34,6 +36,27 @@ class CheckedParams(Params):
         """None if the Param has no value, or if this kind of estimator lacks it."""
         name = which if isinstance(which, str) else which.name
         return self.getOrDefault(name) if self.hasParam(name) and self.isDefined(name) else None
+
+    def _saved_params(self) -> dict[str, dict[str, Any]]:
+        """As JSON values, under Spark ML's keys."""
+        return {
+            "paramMap": {param.name: _plain(value) for param, value in self._paramMap.items()},
+            "defaultParamMap": {param.name: value for param, value in self._defaultParamMap.items()},
+        }
+
+    def _restore_params(self, defaults: dict[str, Any], values: dict[str, Any]) -> Self:
+        if "initialModel" in values:
+            values = values | {"initialModel": Booster.from_json(values["initialModel"])}
+        self._setDefault(**{name: value for name, value in defaults.items() if self.hasParam(name)})
+        return self._set(**values)
+
+
+def _plain(value: Any) -> Any:
+    """A user's Loss is code, which is never saved."""
+    if isinstance(value, Loss):
+        return CUSTOM
+    value = getattr(value, "booster", value)
+    return value.to_json() if isinstance(value, Booster) else value
 
 
 class TreeParams(CheckedParams, HasWeightCol):

@@ -9,7 +9,6 @@ from pyspark.sql import SparkSession
 
 from sparkgb.core.booster import Booster
 from sparkgb.core.errors import ModelFormatError
-from sparkgb.core.losses import CUSTOM, Loss
 from sparkgb.core.model_format import open_document
 from sparkgb.engines import files
 from sparkgb.engines.cluster import context_of
@@ -55,8 +54,7 @@ class _Writer(MLWriter):
             "timestamp": round(time.time() * 1000),
             "sparkVersion": spark.version,
             "uid": stage.uid,
-            "paramMap": {param.name: _plain(value) for param, value in stage._paramMap.items()},
-            "defaultParamMap": {param.name: value for param, value in stage._defaultParamMap.items()},
+            **stage._saved_params(),
             "format": FORMAT,
             "version": VERSION,
             "hasBooster": booster is not None,
@@ -103,21 +101,7 @@ class _Reader(MLReader):
         )
         stage = self._kind._from_saved(metadata["state"], booster)
         stage._resetUid(metadata["uid"])
-        params = dict(metadata["paramMap"])
-        if "initialModel" in params:
-            params["initialModel"] = Booster.from_json(params["initialModel"])
-        stage._setDefault(
-            **{name: value for name, value in metadata["defaultParamMap"].items() if stage.hasParam(name)}
-        )
-        return stage._set(**params)
-
-
-def _plain(value: Any) -> Any:
-    """A user's Loss is code, which is never saved."""
-    if isinstance(value, Loss):
-        return CUSTOM
-    value = getattr(value, "booster", value)
-    return value.to_json() if isinstance(value, Booster) else value
+        return stage._restore_params(metadata["defaultParamMap"], metadata["paramMap"])
 
 
 def _read(spark: SparkSession, path: str, name: str) -> str:
