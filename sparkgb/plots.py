@@ -15,16 +15,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pyspark.sql import functions as F
 
-from sparkgb.core import links
+from sparkgb.core import links, tables
 from sparkgb.core.booster import Booster
 from sparkgb.core.chunks import read_features
 from sparkgb.core.classes import Label
 from sparkgb.core.errors import InputError
-from sparkgb.core.features import Features, Sparse, Text, from_user
+from sparkgb.core.features import Features, Sparse, Text
 from sparkgb.core.schema import DATE, TIMESTAMP
 from sparkgb.core.shap import Explainer
 from sparkgb.ml.model import TreeModel
-from sparkgb.ml.views import condition
+from sparkgb.ml.views import condition, standing_alone
 
 _MOST_CATEGORIES = 20
 
@@ -150,7 +150,7 @@ def partial_dependence(
 
 def tree(model: TreeModel, index: int = 0, depth: int = 4) -> Figure:
     """One tree from left to right, down to `depth`."""
-    shown, schema = model.booster.trees[index], model.booster.schema
+    shown, schema = standing_alone(model.booster, index), model.booster.schema
     levels, left = min(shown.depth, depth), shown.left
     figure, axes = _figure(4, width=2 + 2.4 * levels)
     leaves = 0
@@ -190,7 +190,7 @@ def tree(model: TreeModel, index: int = 0, depth: int = 4) -> Figure:
     axes.set(
         xlim=(-0.4, levels + 0.4),
         ylim=(leaves - 0.5, -0.7),
-        title=f"Tree {index} (weight {shown.weight:.3g})",
+        title=f"Tree {index} (weight {model.treeWeights[index]:.3g})",
     )
     axes.axis("off")
     return figure
@@ -209,7 +209,7 @@ def _label(text: str, longest: int = 40) -> str:
 
 def _sample(model: TreeModel, data: Any, rows: int) -> Features:
     if hasattr(data, "sparkSession"):
-        inputs, source = model._inputs(data)
+        inputs, source = model._inputs(data, with_offset=False)
         sample = (
             data.select(*(value.alias(name) for name, value in inputs.items()))
             .orderBy(F.rand(0))
@@ -221,7 +221,7 @@ def _sample(model: TreeModel, data: Any, rows: int) -> Features:
             return read_features(
                 {name: pa.array([row[name] for row in sample], types.get(name)) for name in inputs}, source
             )
-    elif (features := from_user(data, model.booster.schema)).rows:
+    elif (features := tables.read(data, model.booster.schema).features).rows:
         return features.take(np.random.default_rng(0).permutation(features.rows)[:rows])
     raise InputError("data has no rows")
 

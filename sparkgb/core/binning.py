@@ -14,6 +14,8 @@ from sparkgb.core.jit import inline, kernel
 MAX_BINS = 65535
 TILE = 4  # features whose histograms fit the CPU's fastest cache together
 
+_TIE = 1 + 2.0**-42  # weights this close are equal, so that rounding in their unit breaks no tie
+
 
 class Layout(NamedTuple):
     """Where each feature's bins lie in a flat histogram.
@@ -134,16 +136,16 @@ def _choose_cuts(weight: np.ndarray, starts: np.ndarray, max_bins: int, ends_bin
                     bins -= 1
                 else:
                     light += weight[cell]
-            if light == 0 or bins <= 1 or light / bins >= heavy_from:
+            if light == 0 or bins <= 1 or light / bins * _TIE >= heavy_from:
                 break
-            heavy_from = light / bins
+            heavy_from = light / bins * _TIE
         filled = 0
         for cell in range(start, stop):
             if weight[cell] > heavy_from or cell == stop - 1:
                 ends_bin[cell] = True
                 continue
             filled += weight[cell]
-            is_full = weight[cell + 1] > heavy_from or filled + weight[cell + 1] / 2 > light / bins
+            is_full = weight[cell + 1] > heavy_from or filled + weight[cell + 1] / 2 > light / bins * _TIE
             if is_full and (bins > 1 or filled == light):
                 ends_bin[cell] = True
                 light, bins, filled = light - filled, bins - 1, 0

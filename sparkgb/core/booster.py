@@ -1,5 +1,6 @@
 """The trained model. It needs no Spark."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparkgb.core import links, model_format
+from sparkgb.core import links, losses, model_format, tables
 from sparkgb.core.classes import Classes, Label
 from sparkgb.core.errors import InputError
-from sparkgb.core.features import Features, from_user
+from sparkgb.core.features import Features
 from sparkgb.core.model_trees import Tree
 from sparkgb.core.predictor import Predictor
-from sparkgb.core.schema import Schema
+from sparkgb.core.schema import Problem, Schema
 from sparkgb.core.shap import Explainer
 
 
@@ -22,6 +23,7 @@ class Booster:
     """F = start + offset + the sum of each tree's weight x its leaf's value.
 
     `x` below is a NumPy or SciPy matrix (read by position), or a pandas DataFrame or Arrow table (by name).
+    A model that was trained with an offset needs one: as `offset`, or else as that column of the table.
     """
 
     schema: Schema
@@ -31,6 +33,7 @@ class Booster:
     start: tuple[float, ...]  # F_0, by score
     step_size: float
     trees: tuple[Tree, ...]  # round by round, and in a round score by score
+    problem: Problem | None = None  # format version 1 did not record it
 
     def __repr__(self) -> str:
         return f"Booster(loss={self.loss['name']!r}, trees={len(self.trees)}, features={self.schema.width})"
@@ -39,6 +42,14 @@ class Booster:
     def classes(self) -> list[Label] | None:
         """The labels in the order of the probabilities; None for regression."""
         return list(self.class_labels.labels) if self.class_labels else None
+
+    @property
+    def offset_column(self) -> str | None:
+        return self.problem.offset_column if self.problem else None
+
+    @property
+    def is_forest(self) -> bool:
+        return self.loss["name"] in (losses.BaggedMean.name, losses.BaggedShares.name)
 
     @property
     def trees_per_round(self) -> int:
@@ -79,12 +90,16 @@ class Booster:
         return result[:, 0] if len(self.start) == 1 else result
 
     def importances(self, kind: str = "gain") -> dict[int, float]:
-        """For each feature that is split on, its share of all splits' "gain" or "count"."""
+        """For each feature that is split on, its share of all splits' "gain" or "count".
+
+        In a forest every tree's gain counts equally, as in MLlib and scikit-learn.
+        """
         if kind not in ("gain", "count"):
             raise InputError(f"the kind of importance must be 'gain' or 'count', not {kind!r}")
         totals: dict[int, float] = {}
         for tree in self.trees:
-            for feature, gain in zip(tree.feature.tolist(), tree.gain.tolist(), strict=True):
+            gains = tree.gain / (math.fsum(tree.gain) or 1.0) if self.is_forest else tree.gain
+            for feature, gain in zip(tree.feature.tolist(), gains.tolist(), strict=True):
                 if feature >= 0:
                     totals[feature] = totals.get(feature, 0.0) + (gain if kind == "gain" else 1.0)
         whole = sum(totals.values()) or 1.0
@@ -99,9 +114,15 @@ class Booster:
         return Booster(**model_format.read(text))
 
     def _read(self, x: Any, offset: ArrayLike | None) -> tuple[Features, np.ndarray | None]:
-        features = from_user(x, self.schema)
+        features, alternatives = tables.read(x, self.schema)
+        for feature, other in alternatives.items():
+            if (self.predictor.scores(other) != self.predictor.scores(features)).any():
+                raise InputError(
+                    f"column {self.schema.name(feature)!r} has a time that occurs twice in "
+                    f"{self.schema.time_zones[feature]}, as the clocks go back; give it with its zone"
+                )
         if offset is None:
-            return features, None
+            return features, tables.read_offsets(x, self.offset_column) if self.offset_column else None
         offsets = np.asarray(offset, np.float64)
         if offsets.shape not in ((), (features.rows,)) or not np.isfinite(offsets).all():
             raise InputError(

@@ -30,7 +30,10 @@ def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Repor
 
     def evaluate(residuals: Residuals) -> Totals:
         roots = SumHistograms.of_roots(residuals, plan.rules.layout.bins)
-        return rows.reduce(Evaluate(residuals, plan.weight, plan.metric, plan.rules.needs_noise, roots))
+        rules = plan.rules
+        return rows.reduce(
+            Evaluate(residuals, plan.weight, rules.row_weight, plan.metric, rules.needs_noise, roots)
+        )
 
     def record(report: Report) -> None:
         progress.record(report)

@@ -33,12 +33,8 @@ class Census:
 
     @property
     def row_weight(self) -> float:
-        """The weight that counts as one row: weights are repetitions, unless they average below one."""
-        return min(float(self.weight / self.rows), 1.0)
-
-    @property
-    def effective_rows(self) -> float:
-        return max(float(self.weight), self.rows)
+        """The mean weight. Defaults count in this unit, so that the weights' own does not matter."""
+        return float(self.weight / self.rows)
 
 
 @dataclass

@@ -3,21 +3,22 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkgb.core.booster import Booster
+from sparkgb.core.defaults import Chosen
 from sparkgb.core.errors import ModelFormatError
 from sparkgb.core.losses import Loss, newton_terms
-from sparkgb.core.model_format import open_document
+from sparkgb.core.model_format import open_document, write_first_version
 from sparkgb.core.preparation import Prepared
 from sparkgb.core.progress import Progress
 from sparkgb.core.settings import Settings
 
 FORMAT = "sparkgb-checkpoint"
-VERSION = 1
+VERSION = 2
 
 
 class Resumed(NamedTuple):
@@ -26,6 +27,7 @@ class Resumed(NamedTuple):
     validation: list[float]
     has_ended: bool
     companions: list[str]  # other fits of the same program
+    chosen: Chosen | None  # version 1 did not record it
 
     def restore(self, progress: Progress) -> None:
         for place, objective in enumerate(self.objective):
@@ -44,7 +46,7 @@ def identity(prepared: Prepared, settings: Settings) -> str:
     }
     facts = {name: value for name, value in facts.items() if value != getattr(usual, name)}
     if settings.initial is not None:
-        facts["initial"] = settings.initial.to_json()
+        facts["initial"] = write_first_version(settings.initial)
     if isinstance(settings.loss, Loss):
         facts["loss"] = _behaviour(settings.loss, prepared)
     facts["rows"] = [prepared.census.fingerprint, prepared.schema.names, prepared.schema.categorical]
@@ -61,7 +63,9 @@ def _behaviour(loss: Loss, prepared: Prepared) -> list[str]:
     return [loss.link, *(f"{x:.9g}" for term in terms if term is not None for x in term.reshape(-1))]
 
 
-def write(fit: str, companions: list[str], booster: Booster, progress: Progress, saved: int) -> str:
+def write(
+    fit: str, companions: list[str], booster: Booster, chosen: Chosen, progress: Progress, saved: int
+) -> str:
     """The part that follows the first `saved` entries of the histories. The first has all earlier trees."""
     new_trees = (len(progress.objective) - saved) * booster.trees_per_round
     trees = booster.trees[len(booster.trees) - new_trees :] if saved else booster.trees
@@ -70,6 +74,7 @@ def write(fit: str, companions: list[str], booster: Booster, progress: Progress,
         "version": VERSION,
         "fit": fit,
         "companions": companions,
+        "chosen": asdict(chosen),
         "follows": saved,
         "objective": progress.objective[saved:],
         "validation": progress.validation[saved:],
@@ -96,7 +101,8 @@ def read(texts: Iterable[str]) -> dict[str, Resumed]:
             if before:
                 booster = replace(booster, trees=before.booster.trees + booster.trees)
                 objective, validation = before.objective + objective, before.validation + validation
-            found[fit] = Resumed(booster, objective, validation, part["ended"], part["companions"])
+            chosen = Chosen(**part["chosen"]) if "chosen" in part else None
+            found[fit] = Resumed(booster, objective, validation, part["ended"], part["companions"], chosen)
     return found
 
 

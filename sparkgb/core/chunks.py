@@ -9,6 +9,7 @@ import pyarrow as pa
 from sparkgb.core import hashing
 from sparkgb.core.errors import InputError
 from sparkgb.core.features import Features, Sparse, Text, as_numbers, as_text, from_columns, from_vectors
+from sparkgb.core.matching import Match
 from sparkgb.core.packing import Arrays, by_prefix, from_words, to_words, with_prefix
 
 CHUNK_BYTES = 8 * 2**20
@@ -28,6 +29,8 @@ class Source:
     width: int | None  # a vector's may be unknown until it is read
     categorical: tuple[int, ...]
     has_classes: bool
+    declared_classes: int = 0  # by the label's ML metadata
+    match: Match | None = None  # where a model's features are, if the input is not laid out as in training
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Chunk:
     offset: np.ndarray | None
     keys: np.ndarray
     is_validation: bool
+    unweighted_keys: np.ndarray | None = None  # as `keys`, but blind to the weights, where there are any
 
     @property
     def fingerprint(self) -> np.ndarray:
@@ -51,7 +55,8 @@ class Chunk:
         label = self.label
         label = Text(label.codes[rows], label.words) if isinstance(label, Text) else label[rows]
         features = self.features.take(rows)
-        return Chunk(features, label, part(self.weight), part(self.offset), self.keys[rows], is_validation)
+        weight, offset, unweighted_keys = map(part, (self.weight, self.offset, self.unweighted_keys))
+        return Chunk(features, label, weight, offset, self.keys[rows], is_validation, unweighted_keys)
 
     def categorical_columns(self) -> dict[int, Text]:
         return (
@@ -64,7 +69,7 @@ class Chunk:
         if isinstance(numbers, Sparse):
             arrays |= {"ends": numbers.ends, "indices": numbers.indices}
         arrays["numbers"] = narrowed(numbers.values if isinstance(numbers, Sparse) else numbers)
-        for name in ("label", "weight", "offset"):
+        for name in ("label", "weight", "offset", "unweighted_keys"):
             if isinstance(column := getattr(self, name), np.ndarray):
                 arrays[name] = column
         for place, (codes, words) in self.categorical_columns().items():
@@ -79,9 +84,8 @@ class Chunk:
         numbers = Sparse(arrays["ends"], arrays["indices"], values) if "ends" in arrays else values
         width, is_validation = arrays["facts"].tolist()
         features = Features(len(arrays["keys"]), width, numbers, text)
-        return Chunk(
-            features, label, arrays.get("weight"), arrays.get("offset"), arrays["keys"], bool(is_validation)
-        )
+        weight, offset, unweighted_keys = map(arrays.get, ("weight", "offset", "unweighted_keys"))
+        return Chunk(features, label, weight, offset, arrays["keys"], bool(is_validation), unweighted_keys)
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
@@ -131,8 +135,15 @@ def _regroup(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.T
 def read_features(columns: dict[str, pa.Array], source: Source) -> Features:
     if source.is_vector:
         fields = (columns["size"], columns["indices"], columns["values"])
-        return from_vectors(*fields, source.names["features"], source.width, source.categorical)
-    return from_columns([columns[f"x{feature}"] for feature in range(source.width or 0)], source.categorical)
+        features = from_vectors(*fields, source.names["features"], source.width, source.categorical)
+    else:
+        arrays = [columns[f"x{feature}"] for feature in range(source.width or 0)]
+        features = from_columns(arrays, source.categorical)
+    if source.match is not None:
+        features = features.selected(source.match.places)
+        for feature, codes in source.match.recodes.items():
+            features.text[feature] = features.text[feature].renamed(codes)
+    return features
 
 
 def read_label(columns: dict[str, pa.Array], source: Source) -> np.ndarray | Text:
@@ -151,8 +162,13 @@ def _read(columns: dict[str, pa.Array], source: Source) -> Chunk:
     if weight is not None and weight.min() < 0:
         raise InputError(f"weight column {source.names['weight']!r} has a negative value: {weight.min():g}")
     extras = [as_numbers(columns[role]) for role in ("validation", "copy") if role in columns]
-    others = [column for column in (label, weight, offset, *extras) if column is not None]
-    return Chunk(features, label, weight, offset, hashing.row_keys(features, others), is_validation=False)
+    others = [column for column in (offset, *extras) if column is not None]
+    keys = hashing.RowKeys(features, label)
+    if weight is None:
+        return Chunk(features, label, None, offset, keys.including(others), is_validation=False)
+    return Chunk(
+        features, label, weight, offset, keys.including([weight, *others]), False, keys.including(others)
+    )
 
 
 def finite(columns: dict[str, pa.Array], role: str, source: Source) -> np.ndarray:

@@ -21,12 +21,12 @@ class Classes:
     present: tuple[int, ...]  # the places of those that occur in the training rows; only they get scores
 
     @staticmethod
-    def of(counts: Counts, kind: str, column: str) -> "Classes":
+    def of(counts: Counts, kind: str, column: str, declared: int = 0) -> "Classes":
         """From the distinct labels of the training rows, spelt as `as_text` spells them."""
         found: list[Label]
         labels: list[Label]
         words = counts.words.to_pylist()
-        if len(words) > MAX_CLASSES or not counts.is_exact:
+        if max(len(words), declared) > MAX_CLASSES or not counts.is_exact:
             raise InputError(
                 f"label column {column!r} has more than {MAX_CLASSES:,} classes, which is the limit"
             )
@@ -46,7 +46,7 @@ class Classes:
                             f"label column {column!r} has the value {number:g}, but numeric classes must be "
                             f"whole and from 0 to {MAX_CLASSES - 1}, or -1 and +1; cast the column to string"
                         )
-                labels = [float(number) for number in range(max(int(numbers[-1]) + 1, 2))]
+                labels = [float(number) for number in range(max(int(numbers[-1]) + 1, declared, 2))]
         return Classes(tuple(labels), tuple(sorted(labels.index(label) for label in found)))
 
     @property

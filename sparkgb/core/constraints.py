@@ -1,33 +1,38 @@
-"""A user's monotone and interaction constraints, in terms of the binned features."""
-
-from collections.abc import Mapping, Sequence
+"""A user's monotone and interaction constraints: by name, by position, and for the binned features."""
 
 import numpy as np
 
 from sparkgb.core.binning import Binning
 from sparkgb.core.errors import InputError
-from sparkgb.core.schema import Schema
+from sparkgb.core.schema import Problem, Schema
+from sparkgb.core.settings import Settings
 
 
-def directions(monotone: Mapping[str, int], schema: Schema, binning: Binning, scores: int) -> np.ndarray:
-    by_origin = np.zeros(schema.width, np.int64)
-    for name, direction in monotone.items():
-        feature = schema.index(name, "monotoneConstraints")
+def problem_of(settings: Settings, schema: Schema, offset_column: str | None) -> Problem:
+    monotone = {schema.index(name, "monotoneConstraints"): sign for name, sign in settings.monotone.items()}
+    for feature, direction in monotone.items():
         if direction and feature in schema.categorical:
-            raise InputError(f"monotoneConstraints: {name!r} is categorical, so its values have no order")
-        if direction and scores > 1:
             raise InputError(
-                "monotoneConstraints needs regression or two classes: more have no single direction"
+                f"monotoneConstraints: {schema.name(feature)!r} is categorical, so its values have no order"
             )
-        by_origin[feature] = direction
+    interactions = tuple(
+        tuple(sorted({schema.index(name, "interactionConstraints") for name in group}))
+        for group in settings.interactions
+    )
+    return Problem(offset_column, monotone, interactions)
+
+
+def directions(problem: Problem, width: int, binning: Binning) -> np.ndarray:
+    by_origin = np.zeros(width, np.int64)
+    by_origin[list(problem.monotone)] = list(problem.monotone.values())
     return by_origin[binning.origins[: binning.layout.numeric]]
 
 
-def groups(interactions: Sequence[Sequence[str]], schema: Schema, binning: Binning) -> np.ndarray | None:
+def groups(problem: Problem, width: int, binning: Binning) -> np.ndarray | None:
     """The features on a path must all be in one group. A feature that is in none stands alone."""
-    if not interactions:
+    if not problem.interactions:
         return None
-    by_origin = np.zeros((len(interactions), schema.width), bool)
-    for row, names in zip(by_origin, interactions, strict=True):
-        row[[schema.index(name, "interactionConstraints") for name in names]] = True
+    by_origin = np.zeros((len(problem.interactions), width), bool)
+    for row, features in zip(by_origin, problem.interactions, strict=True):
+        row[list(features)] = True
     return by_origin[:, binning.origins]

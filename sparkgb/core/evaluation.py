@@ -28,7 +28,7 @@ class Totals(NamedTuple):
     validation: float | None
     residual: float  # sum of w |r|
     hessian: float  # sum of w h
-    square: float  # sum of w r^2
+    square: float  # sum of (w r)^2, over the mean weight
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Metric:
     name: str
     link: str
     centre: float  # F_0, where AUC's buckets are finest
-    weight: Fraction  # of the validation rows
+    weight: Fraction  # of the validation rows whose class the model knows
+    unknown_share: float  # of the validation weight, in classes that no training row has
 
     @property
     def higher_is_better(self) -> bool:
@@ -49,6 +50,7 @@ class Evaluate(Request[Totals]):
 
     residuals: Residuals
     weight: Fraction
+    row_weight: float
     metric: Metric | None
     measures_noise: bool
     likely_next: Request[Any] | None = None
@@ -63,10 +65,10 @@ class Evaluate(Request[Totals]):
         counts = np.zeros((2, self._buckets), np.int64)
         with np.errstate(all="ignore"):
             for block in shard:
-                if block.is_validation:
-                    self._add_validation(block, sums[_METRIC], counts)
-                else:
+                if not block.is_validation:
                     self._add_training(block, sums)
+                elif self.metric is not None:
+                    self._add_validation(block, sums[_METRIC], counts)
         return {"sums": sums, "counts": counts}
 
     def finish(self, answer: Arrays) -> Totals:
@@ -94,7 +96,8 @@ class Evaluate(Request[Totals]):
             exact.add_to_sum(sums[_RESIDUAL], size)
             exact.add_to_sum(sums[_HESSIAN], hessian)
             if self.measures_noise:
-                exact.add_to_sum(sums[_SQUARE], size * np.abs(gradient))
+                relative = size if block.weight is None else size / self.row_weight
+                exact.add_to_sum(sums[_SQUARE], size * relative)
 
     def _add_validation(self, block: Block, total: np.ndarray, counts: np.ndarray) -> None:
         assert self.metric is not None
@@ -131,4 +134,6 @@ class Evaluate(Request[Totals]):
         mean = exact.as_float(answer["sums"][_METRIC], self.metric.weight)
         if math.isnan(mean):
             raise LossError(f"evalMetric {self.metric.name!r} is not finite on the validation rows")
+        if self.metric.name == "error":  # such rows are always wrong; their loss is infinite for any model
+            return mean + (1 - mean) * self.metric.unknown_share
         return math.sqrt(mean) if self.metric.name == "rmse" else mean

@@ -1,7 +1,6 @@
 """Arithmetic that gives the same bits on every CPU and in every order of the rows."""
 
 import math
-import sys
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -41,20 +40,34 @@ def add_to_sum(limbs: np.ndarray, values: np.ndarray) -> None:
     _accumulate(as_doubles(values).reshape(-1), limbs)
 
 
+def add_to_sums(limbs: np.ndarray, values: np.ndarray, ends: np.ndarray) -> None:
+    """Sum i takes the values from ends[i] to ends[i + 1]."""
+    _accumulate_runs(as_doubles(values), ends, limbs)
+
+
 def is_finite(limbs: np.ndarray) -> bool:
     return not limbs[_LIMBS]
 
 
 def as_fraction(limbs: np.ndarray) -> Fraction:
     """The sum of the finite terms."""
-    whole = sum(limb << (_LIMB_BITS * place) for place, limb in enumerate(limbs[:_LIMBS].tolist()) if limb)
-    return Fraction(whole, 2**1075)
+    return Fraction(_as_whole(limbs), 2**1075)
 
 
 def as_float(limbs: np.ndarray, divisor: Fraction | int = 1) -> float:
     """The sum over `divisor`, rounded once; NaN if a term or the result is not finite."""
-    quotient = as_fraction(limbs) / divisor
-    return float(quotient) if is_finite(limbs) and abs(quotient) < sys.float_info.max else math.nan
+    try:
+        return (
+            _as_whole(limbs) * divisor.denominator / (divisor.numerator << 1075)
+            if is_finite(limbs)
+            else math.nan
+        )
+    except OverflowError:
+        return math.nan
+
+
+def _as_whole(limbs: np.ndarray) -> int:
+    return sum(limb << (_LIMB_BITS * place) for place, limb in enumerate(limbs[:_LIMBS].tolist()) if limb)
 
 
 def integer_scale(total: float) -> float:
@@ -107,21 +120,26 @@ def _exp(values: np.ndarray, results: np.ndarray) -> None:
         results[i] = series * np.int64((power - half + 1023) << 52).view(np.float64)
 
 
+@inline
+def log_of(x: float) -> float:
+    """`log` for kernels."""
+    is_tiny = x < 1e-300
+    bits = np.float64(x * 2.0**64 if is_tiny else x).view(np.int64)
+    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between sqrt(1/2) and sqrt(2)
+    mantissa = np.int64(bits - (power << 52)).view(np.float64)
+    twos = np.float64(np.int32(power)) - (64.0 if is_tiny else 0.0)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    series = _polynomial(_LOG_SERIES, square)
+    result = twos * _LN2_HIGH + (2.0 * ratio + (ratio * square * series + twos * _LN2_LOW))
+    special = -np.inf if x == 0.0 else np.inf if x == np.inf else np.nan
+    return result if (x > 0.0) & (x < np.inf) else special
+
+
 @kernel
 def _log(values: np.ndarray, results: np.ndarray) -> None:
     for i in range(len(values)):
-        x = values[i]
-        is_tiny = x < 1e-300
-        bits = np.float64(x * 2.0**64 if is_tiny else x).view(np.int64)
-        power = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between sqrt(1/2) and sqrt(2)
-        mantissa = np.int64(bits - (power << 52)).view(np.float64)
-        twos = np.float64(np.int32(power)) - (64.0 if is_tiny else 0.0)
-        ratio = (mantissa - 1.0) / (mantissa + 1.0)
-        square = ratio * ratio
-        series = _polynomial(_LOG_SERIES, square)
-        result = twos * _LN2_HIGH + (2.0 * ratio + (ratio * square * series + twos * _LN2_LOW))
-        special = -np.inf if x == 0.0 else np.inf if x == np.inf else np.nan
-        results[i] = result if (x > 0.0) & (x < np.inf) else special
+        results[i] = log_of(values[i])
 
 
 @inline
@@ -170,3 +188,9 @@ def _accumulate(values: np.ndarray, limbs: np.ndarray) -> None:
                 limbs[_LIMBS] = 1
             else:
                 _add_whole(limbs, -mantissa if word < 0 else mantissa, max(exponent, 1))
+
+
+@kernel
+def _accumulate_runs(values: np.ndarray, ends: np.ndarray, limbs: np.ndarray) -> None:
+    for run in range(len(limbs)):
+        _accumulate(values[ends[run] : ends[run + 1]], limbs[run])

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkgb.core.errors import InputError
-from sparkgb.core.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
+from sparkgb.core.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, check_width
 
 _DENSE_FROM = 0.2  # share of stored entries from which a dense matrix is the faster one
 
@@ -24,6 +24,11 @@ class Text(NamedTuple):
         """Each row's position in `known`, or len(known) where it is missing or not there."""
         positions = pc.index_in(self.words, value_set=known).fill_null(len(known))
         return np.append(positions.to_numpy(), len(known))[self.codes]
+
+    def renamed(self, names: dict[str, str]) -> "Text":
+        """Words without a new name become missing."""
+        codes = self.recode(pa.array(names.keys(), pa.large_string()))
+        return Text(np.where(codes < len(names), codes, -1), pa.array(names.values(), pa.large_string()))
 
 
 class Sparse(NamedTuple):
@@ -69,6 +74,22 @@ class Features:
         text = {feature: Text(codes[rows], words) for feature, (codes, words) in self.text.items()}
         return Features(len(rows), self.width, numbers, text)
 
+    def selected(self, places: Sequence[int]) -> "Features":
+        """Feature i of the result is our feature places[i]."""
+        new_place = np.full(self.width, -1, np.int32)
+        new_place[list(places)] = np.arange(len(places))
+        text = {int(new_place[feature]): column for feature, column in self.text.items()}
+        text = dict(sorted(text.items()))
+        if not isinstance(self.numbers, Sparse):
+            return Features(self.rows, len(places), self.numbers[list(places)], text)
+        rows, indices = self.numbers.row_of_entries(), new_place[self.numbers.indices]
+        order = np.lexsort((indices, rows))
+        order = order[indices[order] >= 0]
+        ends = np.searchsorted(rows[order], np.arange(self.rows + 1))
+        return Features(
+            self.rows, len(places), Sparse(ends, indices[order], self.numbers.values[order]), text
+        )
+
 
 def kind_of(arrow_type: pa.DataType, name: str) -> str | None:
     """None stands for a column that can only hold nulls."""
@@ -105,14 +126,20 @@ def as_text(column: pa.Array) -> Text:
         column = column.dictionary_decode()
     if kind_of(column.type, "") in (TEXT, None) or pa.types.is_integer(column.type):
         encoded = column.cast(pa.large_string()).dictionary_encode()
-        words = encoded.dictionary
-    elif pa.types.is_decimal(column.type) and column.type.scale == 0:
+        return Text(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary)
+    if pa.types.is_decimal(column.type) and column.type.scale == 0:
         return as_text(column.cast(pa.large_string()))  # identifiers too long for a double
-    else:
-        encoded = pa.array(as_numbers(column) + 0.0, from_pandas=True).dictionary_encode()
-        spelt = [str(int(x)) if x.is_integer() else repr(x) for x in encoded.dictionary.to_pylist()]
-        words = pa.array(spelt, pa.large_string())
-    return Text(encoded.indices.fill_null(-1).to_numpy(), words)
+    encoded = pa.array(as_numbers(column) + 0.0, from_pandas=True).dictionary_encode()
+    spelt = pa.array(map(spelling, encoded.dictionary.to_pylist()), pa.large_string()).dictionary_encode()
+    return Text(spelt.indices.take(encoded.indices).fill_null(-1).to_numpy(), spelt.dictionary)
+
+
+def spelling(number: float) -> str:
+    """A float32 is spelt with its own few digits, so that 0.1 is one category in either width."""
+    if number.is_integer():
+        return str(int(number))
+    is_narrow = abs(number) < 2**24 and float(np.float32(number)) == number
+    return repr(float(str(np.float32(number))) if is_narrow else number)
 
 
 def from_columns(columns: Sequence[pa.Array], categorical: Sequence[int]) -> Features:
@@ -176,57 +203,3 @@ def check_sizes(smallest: int, largest: int, width: int, name: str) -> None:
         other = smallest if smallest != width else largest
         raise InputError(f"column {name!r} has a vector of size {other:,} where size {width:,} is expected")
     check_width(width, name)
-
-
-def from_user(x: Any, schema: Schema) -> Features:
-    """Read a NumPy or SciPy matrix by position, or a pandas DataFrame or Arrow table by column name."""
-    if hasattr(x, "tocsr"):
-        _check_matrix(x.shape, schema)
-        rows = x.tocsr(copy=True)
-        rows.sum_duplicates()
-        sparse = Sparse(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data.astype(float))
-        return from_numbers(sparse, schema.width, schema.categorical)
-    if isinstance(x, pa.Table | pa.RecordBatch):
-        return _from_table(x, x.schema.names, schema)
-    if hasattr(x, "columns"):
-        return _from_table(x, list(x.columns), schema)
-    matrix = x if isinstance(x, np.ndarray) else np.array(x, dtype=object)
-    _check_matrix(matrix.shape, schema)
-    if matrix.dtype.kind in "biuf" and schema.kinds is None:
-        return from_numbers(np.array(matrix.T, np.float64, order="C"), schema.width, schema.categorical)
-    return _from_user_columns(list(np.asarray(matrix).T), schema)
-
-
-def _check_matrix(shape: tuple[int, ...], schema: Schema) -> None:
-    if len(shape) != 2 or shape[1] != schema.width:
-        raise InputError(f"the model needs a matrix with {schema.width:,} columns, not of shape {shape}")
-
-
-def _from_table(table: Any, present: list[str], schema: Schema) -> Features:
-    names = schema.names or ()
-    absent = sorted(set(names).difference(present), key=names.index)
-    if absent and (schema.kinds is not None or len(absent) < len(names)):
-        raise InputError(f"column {absent[0]!r} is missing")
-    if absent or not names:  # the slots of a vector, in order
-        _check_matrix((len(table), len(present)), schema)
-        names = tuple(present)
-    return _from_user_columns([table[name] for name in names], schema)
-
-
-def _from_user_columns(columns: list[Any], schema: Schema) -> Features:
-    arrays = []
-    for feature, column in enumerate(columns):
-        name = schema.name(feature)
-        try:
-            array = (
-                column
-                if isinstance(column, pa.Array | pa.ChunkedArray)
-                else pa.array(column, from_pandas=True)
-            )
-        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-            raise InputError(f"column {name!r} mixes types: {error}") from None
-        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        kind = kind_of(array.type, name) if array.null_count < len(array) else None
-        schema.check_kind(feature, kind, name)
-        arrays.append(array)
-    return from_columns(arrays, schema.categorical)

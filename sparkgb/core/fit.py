@@ -1,101 +1,116 @@
 """One fit, as the driver sees it: from settings and prepared rows to a plan, and on to a model."""
 
-import logging
 import math
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from sparkgb.core import constraints, defaults, exact, losses, opening, steps
+from sparkgb.core import constraints, continuation, defaults, exact, losses, opening, steps
 from sparkgb.core.booster import Booster
 from sparkgb.core.boosting import Plan
+from sparkgb.core.checkpoint import Resumed
 from sparkgb.core.classes import Classes
 from sparkgb.core.errors import InputError
 from sparkgb.core.evaluation import Metric
 from sparkgb.core.grower import histogram_bytes
+from sparkgb.core.loss_check import CheckLoss
 from sparkgb.core.losses import Loss
 from sparkgb.core.model_trees import Tree, from_bins
 from sparkgb.core.preparation import Binner, Prepared
 from sparkgb.core.progress import Progress, Stopping
 from sparkgb.core.residuals import Residuals
 from sparkgb.core.rules import Rules, features_per_node
-from sparkgb.core.settings import ADABOOST, BOOSTING, FOREST, Settings
+from sparkgb.core.settings import ADABOOST, BOOSTING, FOREST, LEAF_SEARCH, LINE_SEARCH, NEWTON, Settings
 from sparkgb.core.trees import Ensemble
 
 LARGEST_LABEL = 1e100
 
 # Where the curvature is tiny, a Newton step overshoots by far. This bounds what one leaf adds to F.
 _MOST_PER_LEAF = {"log": 1.5, "logit": 5.0, "softmax": 5.0}
+_NARROW_HUBER = 100
 _LARGEST_HISTOGRAM = 2**30
-
-logger = logging.getLogger("sparkgb")
 
 
 class Fit:
-    def __init__(self, prepared: Prepared, settings: Settings, resumed: Booster | None = None) -> None:
+    def __init__(self, prepared: Prepared, settings: Settings, resumed: Resumed | None = None) -> None:
         """Check the settings against the data. `resumed` is what an earlier run of this fit had reached."""
-        self._prepared, self._settings = prepared, settings
-        self._earlier = resumed or settings.initial
-        self._classes = _classes(prepared, settings.initial)
+        self._prepared, self._settings, self._resumed = prepared, settings, resumed
+        if settings.initial:
+            continuation.check_kind(settings.initial, prepared.source.has_classes)
+        initial = settings.initial and continuation.adapted(settings.initial, prepared)
+        self._earlier = resumed.booster if resumed else initial
+        self._schema = initial.schema if initial else prepared.schema
+        self._classes = initial.class_labels if initial else prepared.classes
         self._loss = _choose_loss(settings, prepared, self._classes)
+        if isinstance(self._loss, losses.Huber) and settings.huber_delta is None and self._earlier:
+            self._loss = losses.Huber(float(self._earlier.loss.get("delta", 1.0)))
         self._is_multiclass = isinstance(self._loss, losses.BuiltIn) and self._loss.takes_all_scores
         self._scores = len(self._classes.present) if self._classes and self._is_multiclass else 1
         self._link = "logit" if self._classes and not self._is_multiclass else self._loss.link
-        self._searches_line = settings.step_rule == "lineSearch" or not losses.has_hessian(self._loss)
-        self._has_offset = "offset" in prepared.source.names
-        if self._has_offset and self._scores > 1:
+        problem = constraints.problem_of(settings, self._schema, prepared.source.names.get("offset"))
+        if initial:
+            continuation.check_loss(initial, self._loss, self._link)
+            problem = continuation.joint_problem(initial, problem)
+        self._problem = replace(problem, monotone={at: sign for at, sign in problem.monotone.items() if sign})
+        if self._problem.offset_column and self._scores > 1:
             raise InputError(
                 "offsetCol needs regression or two classes: one offset cannot move more classes apart"
             )
-        if settings.initial is not None:
-            self._check_initial(settings.initial)
+        if self._problem.monotone and self._scores > 1:
+            raise InputError(
+                "monotoneConstraints needs regression or two classes: more have no single direction"
+            )
         self._validation_weight = self._weigh_validation()
-        self._step_size = defaults.step_size(
-            settings, prepared.census.effective_rows, bool(self._validation_weight)
-        )
-        self._rules = self._make_rules()
         self._new_trees: list[Tree] = []
-        predictor = self._earlier.predictor if self._earlier else None
         self.binner = Binner(
             prepared.binning,
             prepared.schema.width,
             self._classes,
             self._scores,
-            predictor,
+            self._earlier.predictor if self._earlier else None,
             settings.is_sampled,
+            prepared.census.row_weight,
         )
 
     def open(self, rows_at: opening.RowsAt) -> tuple[Plan, Progress]:
-        """Find F_0."""
+        """Settle what was left unset, and find F_0."""
         settings, census, earlier = self._settings, self._prepared.census, self._earlier
-        if isinstance(self._loss, losses.Huber) and settings.huber_delta is None:
-            known = earlier.loss.get("delta") if earlier else None
-            self._loss = losses.Huber(float(known or opening.huber_delta(rows_at, census)))
+        if isinstance(self._loss, losses.Huber) and settings.huber_delta is None and not earlier:
+            self._loss = losses.Huber(opening.huber_delta(rows_at, census))
         class_weights = self._prepared.class_weights(self._classes) if self._classes else []
+        self.chosen = self._choose(rows_at, class_weights)
+        rules = self._make_rules()
         if earlier is None:
-            start = opening.first_scores(rows_at, self._loss, census, class_weights, self._has_offset)
+            has_offset = bool(self._problem.offset_column)
+            start = opening.first_scores(rows_at, self._loss, census, class_weights, has_offset)
         else:
             start = np.array(earlier.start)
         self._empty = Booster(
-            schema=self._prepared.schema,
+            schema=self._schema,
             class_labels=self._classes,
             loss=losses.describe(self._loss),
             link=self._link,
             start=tuple(start.tolist()),
-            step_size=self._step_size,
+            step_size=self.chosen.step_size,
             trees=earlier.trees if earlier else (),
+            problem=self._problem,
         )
         metric = None
         if self._validation_weight:
-            metric = Metric(settings.metric, self._link, float(start[0]), self._validation_weight)
-        plan = Plan(self._residuals(), self._rules, self._step(), metric, census.weight)
+            unknown_share = self._unknown_share()
+            metric = Metric(
+                settings.metric, self._link, float(start[0]), self._validation_weight, unknown_share
+            )
+        plan = Plan(self._residuals(), rules, self._step(rules), metric, census.weight)
         rounds = 0 if len(class_weights) == 1 and settings.method != FOREST else settings.rounds
-        patience = settings.patience or (defaults.PATIENCE if settings.tolerance is None else 1)
         stopping = Stopping(
-            rounds, patience, settings.tolerance or 0.0, bool(metric and metric.higher_is_better)
+            rounds, self.chosen.patience, settings.tolerance or 0.0, bool(metric and metric.higher_is_better)
         )
-        return plan, Progress(stopping, Ensemble(np.zeros(len(start)) if earlier else start))
+        progress = Progress(stopping, Ensemble(np.zeros(len(start)) if earlier else start))
+        if self._resumed:
+            self._resumed.restore(progress)
+        return plan, progress
 
     def booster_so_far(self, progress: Progress) -> Booster:
         for trees in progress.model.rounds[len(self._new_trees) // self._empty.trees_per_round :]:
@@ -107,18 +122,31 @@ class Fit:
         before = self._settings.initial.rounds if self._settings.initial else 0
         return self.booster_so_far(progress).first(before + progress.best_round)
 
-    def _check_initial(self, initial: Booster) -> None:
-        ours, theirs = self._prepared.schema, initial.schema
-        if (ours.width, ours.categorical) != (theirs.width, theirs.categorical) or (
-            ours.kinds and theirs.kinds and ours.names != theirs.names
-        ):
-            raise InputError("initialModel was trained on other features, or on these in another order")
-        for feature, kind in enumerate(ours.kinds if ours.kinds and theirs.kinds else ()):
-            theirs.check_kind(feature, kind, ours.name(feature))
-        if initial.link != self._link or initial.loss["name"] in losses.NOT_GRADIENT_BOOSTING:
-            raise InputError(
-                f"initialModel has the loss {initial.loss['name']!r}, whose scores do not suit lossType"
-            )
+    def _choose(self, rows_at: opening.RowsAt, class_weights: list[int]) -> defaults.Chosen:
+        if self._resumed and self._resumed.chosen:
+            return self._resumed.chosen
+        census, step_rule = self._prepared.census, self._settings.step_rule
+        if not isinstance(self._loss, losses.BuiltIn):
+            guess = 0.0 if self._earlier else opening.first_guess(self._loss, census, class_weights)
+            check = CheckLoss(self._loss, opening.score_scale(self._link, census), self._link != "identity")
+            suitable = rows_at(guess).reduce(check)
+            step_rule = suitable if step_rule == NEWTON else step_rule
+        elif isinstance(self._loss, losses.Absolute | losses.Quantile) and step_rule == NEWTON:
+            step_rule = LEAF_SEARCH
+        elif isinstance(self._loss, losses.Huber) and step_rule == NEWTON and self._settings.huber_delta:
+            # Far below the labels' spread, it is all but the absolute loss, and Newton's steps crawl.
+            is_narrow = self._loss.delta < opening.huber_delta(rows_at, census) / _NARROW_HUBER
+            step_rule = LEAF_SEARCH if is_narrow else NEWTON
+        chosen = defaults.choose(
+            self._settings, step_rule, census.rows, bool(self._classes), bool(self._validation_weight)
+        )
+        return replace(chosen, step_size=self._resumed.booster.step_size) if self._resumed else chosen
+
+    def _unknown_share(self) -> float:
+        if self._classes is None:
+            return 0.0
+        whole = int(self._prepared.validation_labels.weights.sum())
+        return (whole - sum(self._prepared.class_weights(self._classes, is_validation=True))) / whole
 
     def _weigh_validation(self) -> Fraction:
         prepared = self._prepared
@@ -126,10 +154,12 @@ class Fit:
             return prepared.census.validation_weight
         weights = prepared.class_weights(self._classes, is_validation=True)
         column = prepared.source.names["validation"]
-        if sum(weights) < prepared.validation_labels.weights.sum():
-            logger.warning("validation rows of a class that no training row has are left out of evalMetric")
-        if len(weights) == 1:
+        if len(weights) == 1:  # the model is a constant, so there is nothing to stop
             return Fraction(0)
+        if not any(weights):
+            raise InputError(
+                f"validation column {column!r} marks only rows of classes that no training row has"
+            )
         if self._settings.metric == "auc" and len(weights) > 2:
             raise InputError(f"evalMetric 'auc' needs two classes, and there are {len(weights)}")
         if self._settings.metric == "auc" and not all(weights):
@@ -145,54 +175,53 @@ class Fit:
             loss=self._loss,
             trees=trees,
             outputs=self._scores // trees,
-            is_least_squares=self._searches_line,
+            is_least_squares=self.chosen.step_rule != NEWTON,
             counts_rows=settings.min_rows > 1 or settings.min_weight_fraction > 0,
             weight_scale=exact.integer_scale(float(census.weight + census.validation_weight)),
             sample_rate=settings.sample_rate,
             bootstrap=settings.bootstrap,
             seed=settings.seed,
             round=self._earlier.rounds if self._earlier else 0,
+            averaged_rounds=settings.rounds if settings.method == FOREST else 0,
         )
 
-    def _step(self) -> steps.Step:
+    def _step(self, rules: Rules) -> steps.Step:
+        size, census = self.chosen.step_size, self._prepared.census
         if self._settings.method == ADABOOST:
-            return steps.VoteStep(self._step_size)
-        if self._searches_line:
-            return steps.LineSearchStep(
-                self._step_size, self._loss, opening.MOST_CHANGE.get(self._link, math.inf)
-            )
+            return steps.VoteStep(size)
+        if self.chosen.step_rule == LINE_SEARCH:
+            return steps.LineSearchStep(size, self._loss, opening.MOST_CHANGE.get(self._link, math.inf))
         if isinstance(self._loss, losses.Absolute | losses.Quantile):
-            weight_scale = self._prepared.census.weight_scale
-            return steps.QuantileStep(
-                self._step_size, self._loss.quantile, weight_scale, self._rules.directions
-            )
-        return steps.Step(self._step_size)
+            return steps.QuantileStep(size, self._loss.quantile, census.weight_scale, rules.directions)
+        if self.chosen.step_rule == LEAF_SEARCH:
+            most = _MOST_PER_LEAF.get(self._link, opening.most_change(self._link, census))
+            scale = opening.score_scale(self._link, census) / 16
+            return steps.LeafSearchStep(size, self._loss, scale, most, rules.directions)
+        return steps.Step(size)
 
     def _make_rules(self) -> Rules:
-        settings, prepared = self._settings, self._prepared
-        census, schema, binning = prepared.census, prepared.schema, prepared.binning
-        is_newton = settings.method == BOOSTING and not self._searches_line
+        settings, chosen = self._settings, self.chosen
+        census, width, binning = self._prepared.census, self._schema.width, self._prepared.binning
+        is_newton = settings.method == BOOSTING and chosen.step_rule == NEWTON
         asked = {"reg_lambda": settings.reg_lambda, "min_hessian": settings.min_child_weight}
-        usual = {"reg_lambda": defaults.REG_LAMBDA, "min_hessian": defaults.MIN_CHILD_WEIGHT}
-        chosen = {name: usual[name] * is_newton if value is None else value for name, value in asked.items()}
-        subset = defaults.feature_subset(settings, self._classes is not None)
         rules = Rules(
             layout=binning.layout,
             has_sparse=census.has_sparse,
-            max_depth=defaults.max_depth(settings),
-            max_leaves=defaults.max_leaves(settings, census.effective_rows),
-            max_value=_MOST_PER_LEAF.get(self._link, math.inf) / self._step_size if is_newton else math.inf,
-            reg_lambda=chosen["reg_lambda"],
-            split_shrinkage=defaults.split_shrinkage(settings),
+            max_depth=chosen.max_depth,
+            max_leaves=chosen.max_leaves,
+            max_value=_MOST_PER_LEAF.get(self._link, math.inf) / chosen.step_size if is_newton else math.inf,
+            reg_lambda=chosen.reg_lambda,
+            split_shrinkage=chosen.split_shrinkage,
             reg_alpha=settings.reg_alpha,
-            min_hessian=chosen["min_hessian"],
+            min_hessian=chosen.min_child_weight,
             defaulted=frozenset(name for name, value in asked.items() if value is None),
             min_rows=settings.min_rows,
             min_weight_fraction=settings.min_weight_fraction,
             min_gain=settings.min_gain,
-            directions=constraints.directions(settings.monotone, schema, binning, self._scores),
-            groups=constraints.groups(settings.interactions, schema, binning),
-            features_per_node=features_per_node(subset, binning.layout.features),
+            uses_entropy=settings.uses_entropy,
+            directions=constraints.directions(self._problem, width, binning),
+            groups=constraints.groups(self._problem, width, binning),
+            features_per_node=features_per_node(chosen.feature_subset, binning.layout.features),
             weight=float(census.weight),
             row_weight=census.row_weight,
             memory_bytes=settings.memory_mb * 2**20,
@@ -203,21 +232,6 @@ class Fit:
                 f"one node's histogram needs {needed >> 20:,} MB; lower maxBins or raise maxMemoryInMB"
             )
         return rules
-
-
-def _classes(prepared: Prepared, initial: Booster | None) -> Classes | None:
-    if initial is None:
-        return prepared.classes
-    if (initial.class_labels is None) != (prepared.classes is None):
-        raise InputError(f"initialModel is a {'regression' if prepared.classes else 'classification'} model")
-    if initial.class_labels is not None:
-        unknown = set(prepared.labels.words.to_pylist()).difference(initial.class_labels.words.to_pylist())
-        if unknown:
-            column = prepared.source.names["label"]
-            raise InputError(
-                f"label column {column!r} has the class {min(unknown)!r}, which initialModel never saw"
-            )
-    return initial.class_labels
 
 
 def _choose_loss(settings: Settings, prepared: Prepared, classes: Classes | None) -> Loss:

@@ -38,22 +38,39 @@ def seed_key(*numbers: int) -> np.ndarray:
     return key
 
 
-def row_keys(features: Features, others: Sequence[np.ndarray | Text]) -> np.ndarray:
-    """Hash each row. All NaNs count as one, -0 as 0, and a sparse row as its dense twin."""
-    keys = np.zeros(features.rows, np.uint64)
-    if isinstance(features.numbers, Sparse):
-        _add_sparse(*features.numbers, keys)
-    else:
-        _add_dense(features.numbers, 0, keys)
-    for place, column in enumerate([*features.text.values(), *others], features.width):
+class RowKeys:
+    """Hashes each row. All NaNs count as one, -0 as 0, and a sparse row as its dense twin."""
+
+    def __init__(self, features: Features, label: np.ndarray | Text) -> None:
+        self._sums = np.zeros(features.rows, np.uint64)
+        if isinstance(features.numbers, Sparse):
+            _add_sparse(*features.numbers, self._sums)
+        else:
+            _add_dense(features.numbers, 0, self._sums)
+        _add_columns([*features.text.values(), label], features.width, self._sums)
+        self._next_place = features.width + len(features.text) + 1
+
+    def including(self, others: Sequence[np.ndarray]) -> np.ndarray:
+        sums = self._sums.copy()
+        _add_columns(others, self._next_place, sums)
+        return mix(sums)
+
+
+def with_weights(keys: np.ndarray, relative_weights: np.ndarray) -> np.ndarray:
+    """Keys that tell weights apart. Rounding hides what a change of unit does to their last bits."""
+    bits = relative_weights.astype(np.float32).view(np.uint32) ^ np.float32(1).view(np.uint32)
+    return keys + mix(bits.astype(np.uint64))  # unchanged for a row of mean weight
+
+
+def _add_columns(columns: Sequence[np.ndarray | Text], first_place: int, sums: np.ndarray) -> None:
+    for place, column in enumerate(columns, first_place):
         if isinstance(column, Text):
             hashes = np.zeros(len(column.words) + 1, np.uint64)
             words = from_words(column.words)
             _hash_words(words["ends"], words["letters"], hashes)
-            keys += derive(hashes, place)[column.codes]
+            sums += derive(hashes, place)[column.codes]
         else:
-            _add_dense(np.array([column], np.float64), place, keys)
-    return mix(keys)
+            _add_dense(np.array([column], np.float64), place, sums)
 
 
 def draw_counts(keys: np.ndarray, round_key: np.ndarray, rate: float, bootstrap: bool) -> np.ndarray:

@@ -1,7 +1,10 @@
-"""The step that minimises the total loss along a direction. Each pass over the rows tries a grid of steps."""
+"""The step that minimises the total loss along a direction. Each pass over the rows tries a grid of steps.
+
+Groups of rows, such as a tree's leaves, can each search for a step of their own in the same passes.
+"""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,12 +13,13 @@ import numpy as np
 from sparkgb.core import exact
 from sparkgb.core.blocks import Block
 from sparkgb.core.errors import LossError
-from sparkgb.core.losses import Loss, newton_terms
+from sparkgb.core.losses import Loss, value_and_gradient
 from sparkgb.core.packing import Arrays
 from sparkgb.core.requests import Reducer, Request
 from sparkgb.core.residuals import pieces
 
 Direction = Callable[[Block], np.ndarray]  # scores x rows
+Groups = Callable[[Block], np.ndarray]  # by row
 
 _MOST_PASSES = 60
 
@@ -27,17 +31,19 @@ class _Point(NamedTuple):
 
 
 @dataclass
-class _Try(Request[list[_Point]]):
+class _Try(Request[dict[int, list[_Point]]]):
     loss: Loss
     direction: Direction
-    steps: list[float]
+    groups: Groups | None
+    steps: dict[int, list[float]]  # for the groups that are still searching
     description = "line search"
 
     def __post_init__(self) -> None:
-        self.answer_bytes = 2 * len(self.steps) * exact.new_sum().nbytes
+        self._tries = max(map(len, self.steps.values()))
+        self.answer_bytes = 2 * len(self.steps) * self._tries * exact.new_sum().nbytes
 
     def compute(self, shard: Iterable[Block]) -> Arrays:
-        sums = np.tile(exact.new_sum(), (len(self.steps), 2, 1))
+        sums = np.tile(exact.new_sum(), (self._tries, 2, len(self.steps), 1))
         with np.errstate(all="ignore"):
             for block in shard:
                 if not block.is_validation:
@@ -46,26 +52,76 @@ class _Try(Request[list[_Point]]):
 
     def _add(self, block: Block, sums: np.ndarray) -> None:
         direction = self.direction(block)
-        for rows in pieces(block):
+        # Each row's place among the groups that are still searching, or -1.
+        places = np.zeros(block.rows, np.int32)
+        if self.groups is not None:
+            groups = self.groups(block)
+            place_of = np.full(max(groups.max(), *self.steps) + 1, -1, np.int32)
+            place_of[list(self.steps)] = np.arange(len(self.steps))
+            places = place_of[groups]
+        order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+        tries = np.array([steps + [0.0] * (self._tries - len(steps)) for steps in self.steps.values()]).T
+        for piece in pieces(block):
+            if not len(rows := order[piece]):
+                break
+            label, start, along, own = (
+                block.label[rows],
+                block.scores[:, rows],
+                direction[:, rows],
+                places[rows],
+            )
             weight = 1.0 if block.weight is None else block.weight[rows]
-            for step, (losses, slopes) in zip(self.steps, sums, strict=True):
-                scores = block.scores[:, rows] + step * direction[:, rows]
-                value, gradient, _ = newton_terms(self.loss, block.label[rows], scores)
-                exact.add_to_sum(losses, value * weight)
-                exact.add_to_sum(slopes, gradient * direction[:, rows] * weight)
+            ends = np.searchsorted(own, np.arange(len(self.steps) + 1))
+            for steps, (losses, slopes) in zip(tries, sums, strict=True):
+                value, gradient = value_and_gradient(self.loss, label, start + steps[own] * along)
+                exact.add_to_sums(losses, value * weight, ends)
+                for by_score in gradient * along * weight:
+                    exact.add_to_sums(slopes, by_score, ends)
 
-    def finish(self, answer: Arrays) -> list[_Point]:
-        return [
-            _Point(step, *map(exact.as_float, sums))
-            for step, sums in zip(self.steps, answer["sums"], strict=True)
-        ]
+    def finish(self, answer: Arrays) -> dict[int, list[_Point]]:
+        return {
+            group: [_Point(step, *map(exact.as_float, sums)) for step, sums in zip(steps, own, strict=False)]
+            for (group, steps), own in zip(
+                self.steps.items(), answer["sums"].transpose(2, 0, 1, 3), strict=True
+            )
+        }
 
 
 def line_search(
     rows: Reducer, loss: Loss, direction: Direction, guess: float, limit: float, tolerance: float
 ) -> float:
     """The first step in [0, limit] at which the loss stops falling, to a relative `tolerance`."""
-    points = rows.reduce(_Try(loss, direction, _widening(guess / 64, limit, first=0.0)))
+    return line_searches(rows, loss, direction, None, 1, guess, limit, tolerance)[0]
+
+
+def line_searches(
+    rows: Reducer,
+    loss: Loss,
+    direction: Direction,
+    groups: Groups | None,
+    count: int,
+    guess: float,
+    limit: float,
+    tolerance: float,
+) -> list[float]:
+    """`line_search` for each of `count` groups."""
+    searches = [_search(loss, guess, limit, tolerance) for _ in range(count)]
+    steps, found = {group: next(search) for group, search in enumerate(searches)}, [0.0] * count
+    while steps:
+        tried, steps = rows.reduce(_Try(loss, direction, groups, steps)), {}
+        for group, points in tried.items():
+            try:
+                steps[group] = searches[group].send(points)
+            except StopIteration as end:
+                found[group] = end.value
+    return found
+
+
+def _search(
+    loss: Loss, guess: float, limit: float, tolerance: float
+) -> Generator[list[float], list[_Point], float]:
+    """Yields the steps that it wants tried, is sent what they gave, and returns the best."""
+    points = yield _widening(guess / 64, limit, first=0.0)
     origin = points[0]
     if math.isnan(origin.slope):
         raise LossError(
@@ -78,7 +134,7 @@ def line_search(
         if turn is None:
             if points[-1].step >= limit:
                 return limit
-            points = points[-1:] + rows.reduce(_Try(loss, direction, _widening(4 * points[-1].step, limit)))
+            points = points[-1:] + (yield _widening(4 * points[-1].step, limit))
             continue
         low, high = points[turn - 1], points[turn]
         for point in (high, low):
@@ -87,7 +143,7 @@ def line_search(
         steps = _narrowing(low, high, tolerance)
         if not steps or high.step - low.step <= tolerance * high.step:
             return low.step if math.isnan(high.slope) else low.step / 2 + high.step / 2
-        points = [low, *rows.reduce(_Try(loss, direction, steps)), high]
+        points = [low, *(yield steps), high]
     return max(point.step for point in points if point.slope < 0)
 
 

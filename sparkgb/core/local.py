@@ -4,6 +4,7 @@ The estimators never train a user's rows here.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -15,6 +16,7 @@ from sparkgb.core.blocks import joined
 from sparkgb.core.booster import Booster
 from sparkgb.core.boosting import boost
 from sparkgb.core.census import TakeCensus
+from sparkgb.core.checkpoint import Resumed
 from sparkgb.core.chunks import Source, read_chunks
 from sparkgb.core.features import kind_of
 from sparkgb.core.fit import Fit
@@ -53,6 +55,8 @@ class LocalData:
         if not is_vector:
             kinds = tuple(kind_of(fields.field(name).type, name) or NUMBER for name in names)
             schema = Schema(len(names), names, kinds, tuple(np.flatnonzero(np.array(kinds) == TEXT).tolist()))
+            zones = {at: getattr(fields.field(name).type, "tz", None) for at, name in enumerate(names)}
+            schema = replace(schema, time_zones={at: zone for at, zone in zones.items() if zone})
             renamed = [name if name in _ROLES else f"x{names.index(name)}" for name in fields.names]
             tables = [table.rename_columns(renamed) for table in tables]
         roles = {role: role for role in ("features", *fields.names) if role in ("features", *_ROLES)}
@@ -71,13 +75,13 @@ class LocalData:
             joined(blocks, layout, fit.binner.scores, Arena()) for blocks in self.stored_blocks(fit)
         )
 
-    def train(self, settings: Settings) -> tuple[Booster, Progress]:
+    def train(self, settings: Settings, resumed: Resumed | None = None) -> tuple[Booster, Progress]:
         def rows_at(score: float) -> LocalRows:
             rows = self.rows(fit)
             rows.broadcast(Ensemble(np.array([score])))
             return rows
 
-        fit = Fit(self.prepared, settings)
+        fit = Fit(self.prepared, settings, resumed)
         plan, progress = fit.open(rows_at)
         boost(self.rows(fit), plan, progress, lambda report: None)
         return fit.booster(progress), progress

@@ -29,7 +29,7 @@ class Loss:
         raise NotImplementedError("a Loss needs a gradient method")
 
     def hessian(self, y: np.ndarray, f: np.ndarray) -> np.ndarray | None:
-        """Without a second derivative, each tree's step is found by line search."""
+        """Without a second derivative, or where it is a poor guide, steps are found by line search."""
         return None
 
 
@@ -237,8 +237,16 @@ def newton_terms(loss: Loss, y: np.ndarray, scores: np.ndarray) -> Terms:
             value, gradient, hessian = loss.terms(y, f)
             hessian = loss.curvature(y, f, hessian)
         else:
-            value, gradient, hessian = _user_terms(loss, y, scores[0])
+            value, gradient = value_and_gradient(loss, y, scores)
+            hessian = np.maximum(user_method(loss, "hessian", y, scores[0]), 0) if has_hessian(loss) else None
     return value, np.atleast_2d(gradient), None if hessian is None else np.atleast_2d(hessian)
+
+
+def value_and_gradient(loss: Loss, y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(loss, BuiltIn):
+        return newton_terms(loss, y, scores)[:2]
+    value, gradient = (user_method(loss, name, as_doubles(y), scores[0]) for name in ("value", "gradient"))
+    return value, gradient[None]
 
 
 def has_hessian(loss: Loss) -> bool:
@@ -278,18 +286,15 @@ def _one_hot(y: np.ndarray, classes: int) -> np.ndarray:
     return (np.arange(classes)[:, None] == y) * 1.0
 
 
-def _user_terms(loss: Loss, y: np.ndarray, f: np.ndarray) -> Terms:
-    def call(method: str) -> np.ndarray:
-        name = f"{type(loss).__name__}.{method}"
-        try:
-            result = getattr(loss, method)(y.copy(), f.copy())  # copies, in case it works in place
-            if result is None or np.shape(result) not in ((), y.shape):
-                found = "None" if result is None else f"shape {np.shape(result)}"
-                raise LossError(f"{name} returned {found} for {len(y)} rows")
-            return np.full(y.shape, result, np.float64)
-        except SparkGBError:
-            raise
-        except Exception as error:
-            raise LossError(f"{name} raised {type(error).__name__}: {error}") from error
-
-    return call("value"), call("gradient"), np.maximum(call("hessian"), 0) if has_hessian(loss) else None
+def user_method(loss: Loss, method: str, y: np.ndarray, f: np.ndarray) -> np.ndarray:
+    name = f"{type(loss).__name__}.{method}"
+    try:
+        result = getattr(loss, method)(y.copy(), f.copy())  # copies, in case it works in place
+        if result is None or np.shape(result) not in ((), y.shape):
+            found = "None" if result is None else f"shape {np.shape(result)}"
+            raise LossError(f"{name} returned {found} for {len(y)} rows")
+        return np.full(y.shape, result, np.float64)
+    except SparkGBError:
+        raise
+    except Exception as error:
+        raise LossError(f"{name} raised {type(error).__name__}: {error}") from error

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,16 +10,17 @@ import numpy as np
 from sparkgb.core import losses
 from sparkgb.core.classes import MAX_CLASSES, Classes
 from sparkgb.core.errors import ModelFormatError
+from sparkgb.core.features import spelling
 from sparkgb.core.links import CLASS_LINKS, REGRESSION_LINKS
 from sparkgb.core.model_trees import Tree
 from sparkgb.core.rules import MAX_DEPTH
-from sparkgb.core.schema import KINDS, MAX_FEATURES, Schema
+from sparkgb.core.schema import KINDS, MAX_FEATURES, TEXT, Problem, Schema
 
 if TYPE_CHECKING:
     from sparkgb.core.booster import Booster
 
 FORMAT = "sparkgb-model"
-VERSION = 1
+VERSION = 2
 
 
 def trees_per_round(loss: str, scores: int) -> int:
@@ -26,6 +28,33 @@ def trees_per_round(loss: str, scores: int) -> int:
 
 
 def write(booster: "Booster") -> str:
+    schema, problem = booster.schema, booster.problem
+    added = {
+        "version": VERSION,
+        "levels": dict(sorted(schema.levels.items())),
+        "ordered": schema.ordered,
+        "labelLevels": schema.label_levels,
+        "timeZones": dict(sorted(schema.time_zones.items())),
+        "problem": problem
+        and {
+            "offsetCol": problem.offset_column,
+            "monotone": dict(sorted(problem.monotone.items())),
+            "interactions": problem.interactions,
+        },
+    }
+    return _to_text(_first_version(booster) | added)
+
+
+def write_first_version(booster: "Booster") -> str:
+    """The same text in every release, by which a checkpoint knows its initialModel."""
+    return _to_text(_first_version(booster))
+
+
+def _to_text(document: dict[str, Any]) -> str:
+    return json.dumps(document, separators=(",", ":"), allow_nan=False)
+
+
+def _first_version(booster: "Booster") -> dict[str, Any]:
     used: dict[int, set[str]] = {}
     for tree in booster.trees:
         for node, words in tree.categories.items():
@@ -34,9 +63,9 @@ def write(booster: "Booster") -> str:
         feature: {word: code for code, word in enumerate(sorted(used[feature]))} for feature in sorted(used)
     }
     schema, classes = booster.schema, booster.class_labels
-    document = {
+    return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "features": {
             "count": schema.width,
             "names": schema.names,
@@ -51,7 +80,6 @@ def write(booster: "Booster") -> str:
         "categories": {feature: list(words) for feature, words in codes.items()},
         "trees": [_write_tree(tree, codes) for tree in booster.trees],
     }
-    return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
 
 def _write_tree(tree: Tree, codes: dict[int, dict[str, int]]) -> dict[str, Any]:
@@ -122,7 +150,10 @@ def _places(values: Any, stop: int, what: str) -> tuple[int, ...]:
 
 def _read(document: dict[str, Any]) -> dict[str, Any]:
     schema, classes = _read_schema(document["features"]), _read_classes(document["classes"])
-    link, loss = document["link"], document["loss"]
+    link, loss, problem = document["link"], document["loss"], None
+    if document["version"] > 1:
+        schema = _with_metadata(schema, document)
+        problem = _read_problem(document["problem"], schema)
     _require(link in (CLASS_LINKS if classes else REGRESSION_LINKS), "link")
     _require(loss["name"] in (*losses.BUILT_IN, losses.CUSTOM), "loss")
     _numbers([value for key, value in loss.items() if key != "name"], len(loss) - 1, "loss")
@@ -135,6 +166,9 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
     _require(
         all(_all_are(known, str) and len(set(known)) == len(known) for known in words.values()), "categories"
     )
+    for feature in words if document["version"] == 1 else ():
+        if not schema.kinds or schema.kinds[feature] != TEXT:  # float32 values had all a double's digits
+            words[feature] = [spelling(float(word)) if "." in word else word for word in words[feature]]
     per_round = trees_per_round(loss["name"], scores)
     _require(
         isinstance(document["trees"], list) and len(document["trees"]) % per_round == 0, "number of trees"
@@ -148,6 +182,7 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
         "link": link,
         "start": tuple(start.tolist()),
         "step_size": step_size,
+        "problem": problem,
         "trees": tuple(_read_tree(tree, schema, words, scores // per_round) for tree in document["trees"]),
     }
 
@@ -159,6 +194,35 @@ def _read_schema(features: dict[str, Any]) -> Schema:
     _require(kinds is None or (names and len(kinds) == width and set(kinds) <= set(KINDS)), "feature kinds")
     categorical = _places(features["categorical"], width, "categorical features")
     return Schema(width, names and tuple(names), kinds and tuple(kinds), categorical)
+
+
+def _by_feature(values: dict[str, Any], width: int, what: str) -> dict[int, Any]:
+    return dict(zip(_places(list(map(int, values.keys())), width, what), values.values(), strict=True))
+
+
+def _with_metadata(schema: Schema, document: dict[str, Any]) -> Schema:
+    levels = _by_feature(document["levels"], schema.width, "levels")
+    _require(all(_all_are(known, str) for known in [*levels.values(), document["labelLevels"]]), "levels")
+    _require(levels.keys() <= set(schema.categorical), "levels")
+    zones = _by_feature(document["timeZones"], schema.width, "time zones")
+    _require(_all_are(list(zones.values()), str), "time zones")
+    return replace(
+        schema,
+        levels={feature: tuple(known) for feature, known in levels.items()},
+        ordered=_places(document["ordered"], schema.width, "ordered features"),
+        label_levels=tuple(document["labelLevels"]),
+        time_zones=zones,
+    )
+
+
+def _read_problem(problem: dict[str, Any] | None, schema: Schema) -> Problem | None:
+    if problem is None:
+        return None
+    _require(isinstance(problem["offsetCol"], str | None), "offsetCol")
+    monotone = _by_feature(problem["monotone"], schema.width, "monotone constraints")
+    _require(all(direction in (-1, 1) for direction in monotone.values()), "monotone constraints")
+    groups = (_places(group, schema.width, "interaction constraints") for group in problem["interactions"])
+    return Problem(problem["offsetCol"], monotone, tuple(groups))
 
 
 def _read_classes(classes: dict[str, Any] | None) -> Classes | None:

@@ -9,6 +9,7 @@ import numpy as np
 from sparkgb.core import exact, losses
 from sparkgb.core.blocks import Block
 from sparkgb.core.census import Census
+from sparkgb.core.errors import LossError
 from sparkgb.core.line_search import line_search
 from sparkgb.core.losses import Loss
 from sparkgb.core.quantiles import quantiles
@@ -28,14 +29,29 @@ def first_scores(
         return np.zeros(len(class_weights))
     if isinstance(loss, losses.Absolute | losses.Quantile):
         return np.array([_quantile(rows_at(0.0), census, loss.quantile, of_sizes=False)])
-    if class_weights:
-        guess = float(exact.log(class_weights[1] / class_weights[0]))
-    elif loss.link == "log":
-        guess = float(exact.log(census.label_mean if census.label_mean > 0 else 1e-15))
-    else:
-        guess = 0.0 if loss.link == "logit" else census.label_mean
+    guess = first_guess(loss, census, class_weights)
     is_solved = isinstance(loss, losses.BuiltIn) and not isinstance(loss, losses.Huber) and not has_offset
-    return np.array([guess if is_solved else _searched(rows_at(guess), loss, guess, census)])
+    link = "logit" if class_weights else loss.link
+    return np.array([guess if is_solved else _searched(rows_at(guess), loss, link, guess, census)])
+
+
+def first_guess(loss: Loss, census: Census, class_weights: list[int]) -> float:
+    if class_weights:
+        return float(exact.log(class_weights[1] / class_weights[0]))
+    if loss.link == "log":
+        return float(exact.log(census.label_mean if census.label_mean > 0 else 1e-15))
+    return 0.0 if loss.link == "logit" else census.label_mean
+
+
+def score_scale(link: str, census: Census) -> float:
+    """A change in F that is neither tiny nor huge."""
+    is_in_label_units = link == "identity" and census.greatest_label > census.least_label
+    return (census.greatest_label - census.least_label) / 16 if is_in_label_units else 1.0
+
+
+def most_change(link: str, census: Census) -> float:
+    """How far a line search may go, since a loss may fall for ever."""
+    return MOST_CHANGE.get(link, max(census.greatest_label, -census.least_label, 1.0) * 2.0**20)
 
 
 def huber_delta(rows_at: RowsAt, census: Census) -> float:
@@ -47,12 +63,12 @@ def huber_delta(rows_at: RowsAt, census: Census) -> float:
     return census.greatest_label - census.least_label or 1.0
 
 
-def _searched(rows: Reducer, loss: Loss, guess: float, census: Census) -> float:
-    is_in_label_units = loss.link == "identity" and census.greatest_label > census.least_label
-    scale = (census.greatest_label - census.least_label) / 16 if is_in_label_units else 1.0
-    limit = MOST_CHANGE.get(loss.link, sys.float_info.max / 2**20)
+def _searched(rows: Reducer, loss: Loss, link: str, guess: float, census: Census) -> float:
+    scale, limit = score_scale(link, census), MOST_CHANGE.get(link, sys.float_info.max / 2**20)
     for sign in (1.0, -1.0):
         if step := line_search(rows, loss, partial(_constant, sign), scale, limit, tolerance=1e-14):
+            if not isinstance(loss, losses.BuiltIn) and step >= most_change(link, census):
+                raise LossError(f"the loss {type(loss).__name__} has no minimum: it keeps falling as f moves")
             return guess + sign * step
     return guess
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sparkgb.core import hashing
 from sparkgb.core.binning import Binning
 from sparkgb.core.blocks import BLOCK_BYTES, working_bytes
 from sparkgb.core.categories import Counts
@@ -49,7 +50,9 @@ def prepare(
     first: Findings | None = None,
 ) -> Prepared:
     binning, labels, validation_labels = take_survey(chunks, source, census, max_bins, first)
-    classes = Classes.of(labels, label_kind, source.names["label"]) if source.has_classes else None
+    classes = None
+    if source.has_classes:
+        classes = Classes.of(labels, label_kind, source.names["label"], source.declared_classes)
     return Prepared(
         source, replace(schema, width=census.width), census, binning, classes, labels, validation_labels
     )
@@ -65,6 +68,7 @@ class Binner:
     scores: int
     earlier: Predictor | None  # a model that is carried on; its trees need not split at these bins' edges
     keeps_keys: bool
+    row_weight: float
 
     def blocks(self, chunk: Chunk, most_rows: int = BLOCK_BYTES) -> Iterator[Arrays]:
         if chunk.features.width != self.width:
@@ -93,6 +97,8 @@ class Binner:
             block["weight"] = weight
         if self.keeps_keys:
             block["keys"] = chunk.keys
+            if chunk.unweighted_keys is not None and chunk.weight is not None:
+                block["keys"] = hashing.with_weights(chunk.unweighted_keys, chunk.weight / self.row_weight)
         if self.earlier is not None:
             block["scores"] = self.earlier.scores(chunk.features, chunk.offset)
         elif chunk.offset is not None:

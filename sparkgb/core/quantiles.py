@@ -50,6 +50,7 @@ class _Summarise(Request[Cells]):
 def quantiles(rows: Reducer, values: Values, groups: int, level: float) -> np.ndarray:
     """Each group's quantile (0 for an empty group). Where it falls between two values, their mean."""
     result = np.zeros(groups)
+    slack = np.zeros(groups, np.int64)  # so that rounding in the weights' unit breaks no tie
     share = Fraction(str(level))  # so that 0.9 of ten rows is nine rows
     within: Cells | None = None
     targets: list[Fraction] = []  # the weight that is still to be passed inside each open cell
@@ -62,9 +63,11 @@ def quantiles(rows: Reducer, values: Values, groups: int, level: float) -> np.nd
         for name, owner, start, size in zip(names, owners, starts, sizes, strict=True):
             passed = np.cumsum(summary.weight[start : start + size])
             target = share * int(passed[-1]) if within is None else targets[name]
-            place = int(np.searchsorted(passed, -(-target // 1)))
+            if within is None:
+                slack[owner] = int(passed[-1]) >> 42
+            place = int(np.searchsorted(passed, -(-target // 1) - int(slack[owner])))
             cell = start + place
-            if target == int(passed[place]):
+            if abs(target - int(passed[place])) <= slack[owner] and place + 1 < size:
                 result[owner] = high[cell] / 2 + low[cell + 1] / 2
             elif low[cell] == high[cell]:
                 result[owner] = low[cell]

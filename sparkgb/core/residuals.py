@@ -32,6 +32,7 @@ class Residuals:
     bootstrap: bool
     seed: int
     round: int = 0
+    averaged_rounds: int = 0  # of a forest
     residual_scale: float = 1.0
     hessian_scale: float = 1.0
 
@@ -70,7 +71,7 @@ class Residuals:
             draws = hashing.draw_counts(block.keys, round_key, self.sample_rate, self.bootstrap)
         scales = (self.hessian_scale, self.residual_scale, self.weight_scale / self.most_draws)
         for rows in pieces(block):
-            value, gradient, hessian = newton_terms(self.loss, block.label[rows], block.scores[:, rows])
+            value, gradient, hessian = newton_terms(self.loss, block.label[rows], self._so_far(block, rows))
             if hessian is None or self.is_least_squares:
                 hessian = np.ones((self.trees, len(value)))
             _quantise(
@@ -85,6 +86,14 @@ class Residuals:
             )
             yield rows, (value, gradient, hessian)
         block.lanes_key = self.key
+
+    def _so_far(self, block: Block, rows: slice) -> np.ndarray:
+        """F. An unfinished forest's holds only a share of each tree, so it is stretched to their mean."""
+        scores = block.scores[:, rows]
+        if not 0 < self.round < self.averaged_rounds:
+            return scores
+        centre = getattr(self.loss, "centre", 0.0)
+        return centre + (scores - centre) * (self.averaged_rounds / self.round)
 
     @property
     def key(self) -> tuple[int, float, float]:

@@ -33,6 +33,7 @@ class Rules:
     min_rows: int
     min_weight_fraction: float
     min_gain: float
+    uses_entropy: bool
     directions: np.ndarray  # int64, by numeric feature: -1, 0 or 1
     groups: np.ndarray | None  # interaction constraints, as groups x features
     features_per_node: int
@@ -47,7 +48,7 @@ class Rules:
     def limits(self, residuals: Residuals, totals: Totals) -> Limits:
         """The rules in the units of this round's lanes."""
         hessian = totals.hessian / residuals.trees
-        # Defaults shrink with the data's weights and total curvature, so that they never flatten a model.
+        # Defaults count in rows of mean weight, and shrink with the total curvature to flatten no model.
         unit = min(self.row_weight, hessian / 100)
         per_row = self.row_weight * hessian / self.weight
         reg_lambda, min_hessian = self.reg_lambda, self.min_hessian
@@ -57,6 +58,7 @@ class Rules:
             min_hessian = min(min_hessian * unit, _ENOUGH_ROWS * per_row)
         reg_lambda, min_hessian = reg_lambda * residuals.hessian_scale, min_hessian * residuals.hessian_scale
         per_value = residuals.residual_scale / residuals.hessian_scale
+        # The sum of (w r)^2 over that of w h: uneven weights leave more to chance.
         noise = self.row_weight * totals.square / residuals.outputs / (totals.hessian or 1.0)
         noise *= min(self.weight / self.row_weight / 100, 1.0)  # a handful of rows is meant to be fitted
         sampled_weight = self.weight * residuals.sample_rate * residuals.weight_scale / residuals.most_draws
@@ -68,6 +70,7 @@ class Rules:
             min_rows=self.min_rows * residuals.counts_rows,
             min_weight=self.min_weight_fraction * sampled_weight,
             min_gain=self.min_gain * per_value * per_value,
+            entropy_scale=per_value * self.uses_entropy,
             smoothing=_SMOOTHING_ROWS * per_row * residuals.hessian_scale,
             noise=noise * residuals.residual_scale * per_value,
             doubt=self.split_shrinkage * noise * residuals.residual_scale * per_value,

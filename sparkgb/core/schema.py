@@ -1,6 +1,6 @@
 """What a model knows about its input columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparkgb.core.errors import InputError
 
@@ -18,6 +18,12 @@ class Schema:
     names: tuple[str, ...] | None = None  # None for a vector whose slots have no names
     kinds: tuple[str, ...] | None = None  # None when the features come as one vector
     categorical: tuple[int, ...] = ()
+    # By feature, from ML metadata: the categories that an indexer's codes 0, 1, ... stand for.
+    levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    ordered: tuple[int, ...] = ()  # the features whose levels are ranges
+    label_levels: tuple[str, ...] = ()
+    # By timestamp feature: the session's zone, in which toPandas gives its times without saying so.
+    time_zones: dict[int, str] = field(default_factory=dict)
 
     def name(self, feature: int) -> str:
         return f"f{feature}" if self.names is None else self.names[feature]
@@ -38,6 +44,15 @@ class Schema:
             raise InputError(
                 f"column {column!r} is of type {kind}, but the model was trained on type {trained}"
             )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model was fitted under, beside its loss. More rounds must keep to it."""
+
+    offset_column: str | None = None
+    monotone: dict[int, int] = field(default_factory=dict)
+    interactions: tuple[tuple[int, ...], ...] = ()
 
 
 def check_width(width: int, column: str) -> None:

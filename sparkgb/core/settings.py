@@ -7,6 +7,8 @@ from sparkgb.core.booster import Booster
 from sparkgb.core.losses import Loss
 
 BOOSTING, ADABOOST, FOREST = "boosting", "adaboost", "forest"
+# How far a round goes. Users choose between the first two; the last is for losses that Newton's step fails.
+NEWTON, LINE_SEARCH, LEAF_SEARCH = "newton", "lineSearch", "leafSearch"
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Settings:
     quantile: float = 0.5
     variance_power: float = 1.5
     huber_delta: float | None = None
-    step_rule: str = "newton"
+    step_rule: str = NEWTON
     step_size: float | None = None
     max_depth: int | None = None
     max_leaves: int | None = None
@@ -29,6 +31,7 @@ class Settings:
     min_rows: int = 1
     min_weight_fraction: float = 0.0
     min_gain: float = 0.0
+    uses_entropy: bool = False
     sample_rate: float = 1.0
     bootstrap: bool = False
     feature_subset: str = "auto"

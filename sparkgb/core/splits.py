@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkgb.core.exact import log_of
 from sparkgb.core.jit import inline, kernel
 
+_BITS_PER_NAT = 1.4426950408889634
 _ROUNDING = 1e-12  # a gain below this share of the parent's score is noise from the floats
 _LEAST_RELIABILITY = 0.5  # above zero, as the noise is measured over all rows and a node may have less
 
@@ -23,6 +25,7 @@ class Limits(NamedTuple):
     min_rows: int  # 0 if the lanes do not count rows
     min_weight: float
     min_gain: float  # for each unit of the node's curvature
+    entropy_scale: float  # 0 unless classes are split by entropy rather than by Gini
     smoothing: float  # curvature that pulls a category towards its node's mean when categories are sorted
     noise: float  # the gain that chance gives a split that is chosen blindly
     doubt: float  # the gain at which a split is trusted by half; 0 to trust all
@@ -112,6 +115,15 @@ def _step(residual: float, hessian: float, limits: Limits, lower: float, upper: 
 
 
 @inline
+def _class_score(residual: float, hessian: float, limits: Limits, lower: float, upper: float) -> float:
+    """One class's term in a node's score: its weight times its share, or times the log2 of its share."""
+    if not limits.entropy_scale:
+        return _step(residual, hessian, limits, lower, upper)[1]
+    share = max(residual / (hessian * limits.entropy_scale), 1e-300)
+    return residual * limits.entropy_scale * (log_of(share) * _BITS_PER_NAT)
+
+
+@inline
 def _best_cut(
     bins: np.ndarray,
     missing: np.ndarray,
@@ -130,7 +142,7 @@ def _best_cut(
     total_hessian, total_residual = total[0], total[1]
     parent = 0.0
     for lane in range(1, counted):
-        parent += _step(float(total[lane]), float(total_hessian), limits, lower, upper)[1]
+        parent += _class_score(float(total[lane]), float(total_hessian), limits, lower, upper)
     best, best_cut, best_side = parent + max(limits.min_gain * total_hessian, _ROUNDING * abs(parent)), -1, 0
     floor = (parent + to_beat) * (1 - 1e-9)
     for side in range(2 if len(missing) and missing[0] else 1):
@@ -147,7 +159,7 @@ def _best_cut(
             here, there = float(hessian), float(total_hessian - hessian)
             if there < limits.min_hessian:
                 break
-            if counted == 2:
+            if counted == 2 and not limits.entropy_scale:
                 # No penalty or bound raises a score, so this rules most cuts out without a division.
                 near, far = here + limits.reg_lambda, there + limits.reg_lambda
                 if (
@@ -157,10 +169,10 @@ def _best_cut(
                     continue
             left_value, score = _step(float(residual), here, limits, lower, upper)
             right_value, right_score = _step(float(total_residual - residual), there, limits, lower, upper)
-            score += right_score
-            for lane in range(2, counted):
-                score += _step(float(left[lane]), here, limits, lower, upper)[1]
-                score += _step(float(total[lane] - left[lane]), there, limits, lower, upper)[1]
+            score, left[1] = 0.0 if limits.entropy_scale else score + right_score, residual
+            for lane in range(1 if limits.entropy_scale else 2, counted):
+                score += _class_score(float(left[lane]), here, limits, lower, upper)
+                score += _class_score(float(total[lane] - left[lane]), there, limits, lower, upper)
             if score <= best or here < limits.min_hessian or direction * (right_value - left_value) < 0:
                 continue
             if limits.min_rows and (

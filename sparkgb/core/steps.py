@@ -9,7 +9,7 @@ import numpy as np
 
 from sparkgb.core import exact
 from sparkgb.core.blocks import Block
-from sparkgb.core.line_search import line_search
+from sparkgb.core.line_search import line_search, line_searches
 from sparkgb.core.losses import Loss, sum_of_rows
 from sparkgb.core.quantiles import quantiles
 from sparkgb.core.requests import Reducer
@@ -47,6 +47,26 @@ class LineSearchStep(Step):
         limit = min(self.most_change / largest, sys.float_info.max / 2**20)
         rho = line_search(rows, self.loss, partial(_tree_values, trees), 1.0, limit, tolerance=1e-11)
         return Outcome(trees._replace(weight=self.size * rho))
+
+
+@dataclass(frozen=True)
+class LeafSearchStep(Step):
+    """A line search for each leaf: Friedman's TreeBoost."""
+
+    loss: Loss
+    scale: float  # a first guess at the size of a leaf's value
+    most_change: float
+    directions: np.ndarray
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        signs = np.sign(trees.values)
+        direction = partial(_tree_values, trees._replace(values=signs))
+        leaves, count = partial(_leaf_of_rows, trees), len(trees.leaves)
+        sizes = line_searches(rows, self.loss, direction, leaves, count, self.scale, self.most_change, 1e-2)
+        values = signs[:, 0] * sizes
+        if self.directions.any():
+            values = _made_monotone(trees, values, self.directions)
+        return Outcome(trees._replace(values=values[:, None], weight=self.size))
 
 
 @dataclass(frozen=True)
@@ -91,12 +111,16 @@ def _tree_values(trees: Trees, block: Block) -> np.ndarray:
     return values
 
 
+def _leaf_of_rows(trees: Trees, block: Block) -> np.ndarray:
+    numbered = trees._replace(values=np.arange(len(trees.leaves), dtype=np.float64).reshape(-1, 1))
+    return _tree_values(numbered, block)[0].astype(np.int32)
+
+
 def _leaf_residuals(
     trees: Trees, weight_scale: float, block: Block
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    numbered = trees._replace(values=np.arange(len(trees.leaves), dtype=np.float64).reshape(-1, 1))
     weights = exact.integer_weights(block.weight, block.rows, weight_scale)
-    return _tree_values(numbered, block)[0].astype(np.int32), block.label - block.scores[0], weights
+    return _leaf_of_rows(trees, block), block.label - block.scores[0], weights
 
 
 def _made_monotone(trees: Trees, leaf_values: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ class Checkpoints:
         if is_due and _active.count(self._identity) == 1:
             companions = sorted(_started[self._folder] - {self._identity})
             text = checkpoint.write(
-                self._identity, companions, fit.booster_so_far(progress), progress, self._saved
+                self._identity, companions, fit.booster_so_far(progress), fit.chosen, progress, self._saved
             )
             files.write_folder(self._spark, f"{self._own_folder}/{self._saved:06d}", text, overwrite=True)
             self._saved = len(progress.objective)

@@ -12,6 +12,7 @@ import numpy as np
 from sparkgb.core import checkpoint
 from sparkgb.core.booster import Booster
 from sparkgb.core.boosting import boost
+from sparkgb.core.defaults import Chosen
 from sparkgb.core.fit import Fit
 from sparkgb.core.progress import Progress, Report
 from sparkgb.core.settings import Settings
@@ -27,6 +28,7 @@ logger = logging.getLogger("sparkgb")
 
 class Trained(NamedTuple):
     booster: Booster
+    chosen: Chosen
     progress: Progress
     engine: str  # the one that finished the fit
     seconds: dict[str, float]
@@ -46,7 +48,7 @@ def train(
                 dataset.spark, options.checkpoint_dir, identity, options.checkpoint_interval
             )
             resumed = cleanup.enter_context(checkpoints).load()
-        fit = Fit(prepared, settings, resumed.booster if resumed else None)
+        fit = Fit(prepared, settings, resumed)
         rows = cleanup.enter_context(closing(DataFrameRows(dataset, fit.binner, options.workers)))
 
         def rows_at(score: float) -> DataFrameRows:
@@ -61,8 +63,6 @@ def train(
             watch(progress)
 
         plan, progress = fit.open(rows_at)
-        if resumed:
-            resumed.restore(progress)
         reason = "it was asked for" if options.engine == DATAFRAME else resident.obstacle(dataset.spark)
         if reason is None and not progress.is_done:
             rows.close()
@@ -77,4 +77,4 @@ def train(
     ended = time.perf_counter()
     placed = min(first_report, ended)
     seconds = {"findBins": bins_found - started, "place": placed - bins_found, "boost": ended - placed}
-    return Trained(booster, progress, RESIDENT if reason is None else DATAFRAME, seconds)
+    return Trained(booster, fit.chosen, progress, RESIDENT if reason is None else DATAFRAME, seconds)

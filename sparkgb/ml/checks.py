@@ -5,6 +5,7 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,53 +20,82 @@ from sparkgb.core.rules import features_per_node
 Value = TypeVar("Value")
 
 
+class OwnLoss(str):
+    """A user's Loss as a Param's value. PySpark saves a tuning grid as JSON, where this is "custom"."""
+
+    loss: Loss
+
+    @staticmethod
+    def of(loss: Loss) -> "OwnLoss":
+        value = OwnLoss(CUSTOM)
+        value.loss = loss
+        return value
+
+    def __repr__(self) -> str:
+        return repr(self.loss)
+
+    def __eq__(self, other: object) -> bool:
+        return self.loss == getattr(other, "loss", other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+# Checks with arguments are partials and not closures, so that Params can be pickled.
+
+
 def param(name: str, doc: str, check: Callable[[Any], Value]) -> Param[Value]:
     """A check raises TypeError or ValueError with what the value must be."""
+    return Param(Params._dummy(), name, doc, partial(_convert, name, check))
 
-    def convert(value: Any) -> Value:
-        try:
-            return check(value)
-        except InputError:
-            raise
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else InputError
-            raise kind(f"{name} must be {error}, not {value!r:.80}") from None
 
-    return Param(Params._dummy(), name, doc, convert)
+def _convert(name: str, check: Callable[[Any], Value], value: Any) -> Value:
+    try:
+        return check(value)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else InputError
+        raise kind(f"{name} must be {error}, not {value!r:.80}") from None
 
 
 def whole(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:
-    def check(value: Any) -> int:
-        wanted = f"a whole number from {least:,} to {most:,}"
-        if not _is_number(value) or value % 1 != 0:
-            raise TypeError(wanted)
-        if not least <= value <= most:
-            raise ValueError(wanted)
-        return int(value)
+    return partial(_whole, least, most)
 
-    return check
+
+def _whole(least: int, most: int, value: Any) -> int:
+    wanted = f"a whole number from {least:,} to {most:,}"
+    if not _is_number(value) or value % 1 != 0:
+        raise TypeError(wanted)
+    if not least <= value <= most:
+        raise ValueError(wanted)
+    return int(value)
 
 
 def real(least: float, most: float = math.inf, ends: str = "[)") -> Callable[[Any], float]:
-    def check(value: Any) -> float:
-        wanted = f"a number in {ends[0]}{least:g}, {most:g}{ends[1]}"
-        if not _is_number(value):
-            raise TypeError(wanted)
-        if not (least < value < most or (value, ends[0]) == (least, "[") or (value, ends[1]) == (most, "]")):
-            raise ValueError(wanted)
-        return float(value)
+    return partial(_real, least, most, ends)
 
-    return check
+
+def _real(least: float, most: float, ends: str, value: Any) -> float:
+    wanted = f"a number in {ends[0]}{least:g}, {most:g}{ends[1]}"
+    if not _is_number(value):
+        raise TypeError(wanted)
+    if not (least < value < most or (value, ends[0]) == (least, "[") or (value, ends[1]) == (most, "]")):
+        raise ValueError(wanted)
+    return float(value)
 
 
 def one_of(*choices: str) -> Callable[[Any], str]:
-    def check(value: Any) -> str:
-        for choice in choices:
-            if isinstance(value, str) and value.lower() == choice.lower():
-                return choice
-        raise ValueError(f"one of {', '.join(choices)}")
+    return partial(_one_of, choices)
 
-    return check
+
+def _one_of(choices: tuple[str, ...], value: Any) -> str:
+    for choice in choices:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    raise ValueError(f"one of {', '.join(choices)}")
 
 
 def flag(value: Any) -> bool:
@@ -134,21 +164,22 @@ def port_range(value: Any) -> str:
 
 
 def loss(*choices: str) -> Callable[[Any], str | Loss]:
-    def check(value: Any) -> str | Loss:
-        if not isinstance(value, Loss):
-            try:
-                return CUSTOM if value == CUSTOM else one_of(*choices)(value)
-            except ValueError as error:
-                raise ValueError(f"{error}, or an instance of Loss") from None
-        if value.link not in REGRESSION_LINKS:
-            raise InputError(
-                f"lossType: link must be one of {', '.join(REGRESSION_LINKS)}, not {value.link!r}"
-            )
-        if type(value).value is Loss.value or type(value).gradient is Loss.gradient:
-            raise TypeError("a Loss with the methods value and gradient")
-        return value
+    return partial(_loss, choices)
 
-    return check
+
+def _loss(choices: tuple[str, ...], value: Any) -> str:
+    if isinstance(value, OwnLoss):
+        return value
+    if not isinstance(value, Loss):
+        try:
+            return CUSTOM if value == CUSTOM else _one_of(choices, value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or an instance of Loss") from None
+    if value.link not in REGRESSION_LINKS:
+        raise InputError(f"lossType: link must be one of {', '.join(REGRESSION_LINKS)}, not {value.link!r}")
+    if type(value).value is Loss.value or type(value).gradient is Loss.gradient:
+        raise TypeError("a Loss with the methods value and gradient")
+    return OwnLoss.of(value)
 
 
 def model(value: Any) -> Any:

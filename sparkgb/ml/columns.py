@@ -1,6 +1,7 @@
 """From a user's columns to the doubles and strings that the core reads. Only the schema is looked at here."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -9,9 +10,13 @@ from pyspark.sql import types as T
 from sparkgb.core.chunks import Source
 from sparkgb.core.errors import InputError
 from sparkgb.core.features import check_sizes
+from sparkgb.core.matching import Match, match
+from sparkgb.core.names import Names, paths
 from sparkgb.core.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
 
 Selected = dict[str, Column]  # under the names that Source describes
+
+_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 
 
 @dataclass(frozen=True)
@@ -28,18 +33,67 @@ class Roles:
     numbers_copies: bool
 
 
-def column(name: str) -> Column:
-    """The column of exactly this name, whatever dots or backticks it has."""
-    return F.col("`" + name.replace("`", "``") + "`")
+class Field(NamedTuple):
+    """A column, or a field of a struct."""
+
+    path: tuple[str, ...]
+    dataType: T.DataType
+    attributes: dict[str, Any]  # its ML metadata
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def column(self) -> Column:
+        return column(*self.path)
 
 
-def find(frame: DataFrame, name: str, role: str = "feature") -> T.StructField:
-    fields = frame.schema.fields
-    found = [field for field in fields if field.name == name]
-    found = found or [field for field in fields if field.name.lower() == name.lower()]  # as Spark matches
-    if len(found) != 1:
-        raise InputError(f"{role} column {name!r} " + ("occurs more than once" if found else "is missing"))
-    return found[0]
+def column(*path: str) -> Column:
+    """The column of exactly this name, whatever dots or backticks it has; more names lead into structs."""
+    return F.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
+
+
+def check_frame(frame: Any) -> None:
+    if not isinstance(getattr(frame, "schema", None), T.StructType):
+        kind = f"{type(frame).__module__.partition('.')[0]} {type(frame).__name__}"
+        raise InputError(
+            f"the data must be a Spark DataFrame, not a {kind}; convert it with spark.createDataFrame, "
+            "or score it with model.booster.predict"
+        )
+
+
+def find(frame: DataFrame, name: str, role: str = "feature") -> Field:
+    return find_all(frame, (name,), role)[0]
+
+
+def has(frame: DataFrame, name: str) -> bool:
+    check_frame(frame)
+    return any(_follow(frame.schema, Names(frame.schema.names), path, "the") for path in paths(name))
+
+
+def find_all(frame: DataFrame, names: tuple[str, ...], role: str = "feature") -> list[Field]:
+    check_frame(frame)
+    schema, fields = frame.schema, []
+    top = Names(schema.names)
+    for name in names:
+        found = (_follow(schema, top, path, role) for path in paths(name))
+        if (field := next(filter(None, found), None)) is None:
+            raise InputError(f"{role} column {name!r} is missing")
+        fields.append(field)
+    return fields
+
+
+def _follow(struct: T.StructType, names: Names, path: list[str], role: str) -> Field | None:
+    if (place := names.find(path[0], role)) is None:
+        return None
+    field = struct.fields[place]
+    if len(path) == 1:
+        return Field((field.name,), field.dataType, field.metadata.get("ml_attr", {}))
+    if not isinstance(field.dataType, T.StructType):
+        return None
+    inner = _follow(field.dataType, Names(field.dataType.names), path[1:], role)
+    return inner and inner._replace(path=(field.name, *inner.path))
 
 
 def for_training(frame: DataFrame, roles: Roles) -> tuple[DataFrame, Source, Schema, str]:
@@ -47,10 +101,14 @@ def for_training(frame: DataFrame, roles: Roles) -> tuple[DataFrame, Source, Sch
     schema = schema_of(frame, roles)
     selected, source = for_scoring(frame, roles.features, schema, roles.offset)
     label = find(frame, roles.label, "label")
-    if not source.is_vector and label.name in {find(frame, name).name for name in roles.features}:
+    if not isinstance(roles.features, str) and label.path in {
+        x.path for x in find_all(frame, roles.features)
+    }:
         raise InputError(f"label column {roles.label!r} is also one of featuresCols")
+    declared = label.attributes.get("num_vals", len(schema.label_levels))
+    source = replace(source, has_classes=roles.has_classes, declared_classes=declared)
     others = {"label": roles.label, "weight": roles.weight, "validation": roles.validation}
-    selected, source = with_roles(frame, selected, replace(source, has_classes=roles.has_classes), others)
+    selected, source = with_roles(frame, selected, source, others)
     rows = frame.select(*(value.alias(name) for name, value in selected.items()))
     return _with_copies(rows) if roles.numbers_copies else rows, source, schema, _kind(label) or NUMBER
 
@@ -58,30 +116,48 @@ def for_training(frame: DataFrame, roles: Roles) -> tuple[DataFrame, Source, Sch
 def for_scoring(
     frame: DataFrame, features: str | tuple[str, ...], schema: Schema, offset: str | None
 ) -> tuple[Selected, Source]:
+    """The columns of a model with this schema, and how to bring them into its order and its codes."""
     if isinstance(features, str):
-        field = find(frame, features, "features")
-        size = field.metadata.get("ml_attr", {}).get("num_attrs")
-        if size is not None and schema.width:
-            check_sizes(size, size, schema.width, features)
-        if TEXT in (schema.kinds or ()):
-            raise InputError(f"the model was trained on text columns, which {features!r} cannot hold")
-        selected = _vector_fields(field)
+        selected, source = _vector_input(find(frame, features, "features"), schema)
     else:
-        if len(features) != schema.width:
-            raise InputError(
-                f"featuresCols has {len(features)} columns, but the model has {schema.width} features"
-            )
-        by_name = (
-            {field.name: field for field in frame.schema}
-            if len(set(frame.columns)) == len(frame.columns)
-            else {}
-        )
-        fields = (by_name.get(name) or find(frame, name) for name in features)
-        selected = {f"x{place}": _feature(field, place, schema) for place, field in enumerate(fields)}
-    is_vector = isinstance(features, str)
-    names = {"features": features if isinstance(features, str) else "featuresCols"}
-    source = Source(names, is_vector, schema.width or None, schema.categorical, has_classes=False)
+        selected, source = _plain_input(frame, features, schema)
     return with_roles(frame, selected, source, {"offset": offset})
+
+
+def _vector_input(field: Field, schema: Schema) -> tuple[Selected, Source]:
+    selected, given = _vector_fields(field), _described_vector(field)
+    if TEXT in (schema.kinds or ()):
+        raise InputError(f"the model was trained on text columns, which {field.name!r} cannot hold")
+    if given.width and not (given.names and schema.names and given.width >= schema.width):
+        check_sizes(given.width, given.width, schema.width, field.name)
+    found = match(schema, given, f"column {field.name!r}")
+    width, categorical = given.width or schema.width, schema.categorical
+    is_as_trained = width == schema.width and found == Match(tuple(range(width)), {})
+    if not is_as_trained:
+        categorical = tuple(sorted(found.places[feature] for feature in categorical))
+    source = Source({"features": field.name}, True, width or None, categorical, has_classes=False)
+    return selected, source if is_as_trained else replace(source, match=found)
+
+
+def _plain_input(frame: DataFrame, names: tuple[str, ...], schema: Schema) -> tuple[Selected, Source]:
+    if schema.names and names != schema.names:
+        names = _in_trained_order(names, schema)
+    if len(names) != schema.width:
+        raise InputError(f"featuresCols has {len(names)} columns, but the model has {schema.width} features")
+    fields = find_all(frame, names)
+    given = _with_levels(Schema(schema.width), dict(enumerate(field.attributes for field in fields)))
+    found = match(schema, given, "the data")
+    source = Source({"features": "featuresCols"}, False, schema.width, schema.categorical, has_classes=False)
+    selected = {f"x{place}": _feature(field, place, schema) for place, field in enumerate(fields)}
+    return selected, replace(source, match=found) if found.recodes else source
+
+
+def _in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
+    """A model's featuresCols may rename columns in place. If it moves a trained name, names count."""
+    trained = Names(schema.names or ())
+    if all(trained.find(name) in (None, place) for place, name in enumerate(names)):
+        return names
+    return tuple(names[place] for place in match(schema, Schema(len(names), names), "featuresCols").places)
 
 
 def with_roles(
@@ -98,34 +174,60 @@ def with_roles(
             raise InputError(
                 f"{role} column {name!r} is of type {field.dataType.simpleString()}, but must be {wanted}"
             )
-        selected[role] = column(field.name).cast("string" if kind == TEXT else "double")
+        selected[role] = field.column.cast("string" if kind == TEXT else "double")
     return selected, replace(source, names=source.names | names)
 
 
 def schema_of(frame: DataFrame, roles: Roles) -> Schema:
     if isinstance(roles.features, str):
-        described = find(frame, roles.features, "features").metadata.get("ml_attr", {})
-        width, groups = described.get("num_attrs", 0), described.get("attrs", {})
-        named = {slot["idx"]: slot["name"] for group in groups.values() for slot in group if "name" in slot}
-        names = tuple(named.get(slot, f"f{slot}") for slot in range(width)) if named else ()
-        schema = Schema(width, names if names and len(set(names)) == width else None)
-        nominal = {slot["idx"] for slot in groups.get("nominal", ())}
+        schema = _described_vector(find(frame, roles.features, "features"))
+        if schema.names and len(set(schema.names)) < schema.width:
+            schema = replace(schema, names=None)
     else:
-        check_width(len(roles.features), "featuresCols")
-        fields = [find(frame, name) for name in roles.features]
-        kinds = tuple(_kind(field) or NUMBER for field in fields)
-        schema = Schema(len(fields), roles.features, kinds)
-        nominal = {
-            place
-            for place, field in enumerate(fields)
-            if kinds[place] == TEXT or field.metadata.get("ml_attr", {}).get("type") == "nominal"
-        }
+        schema = _described_columns(frame, roles.features)
     known = schema if schema.width else replace(schema, width=2**31)  # checked again once the rows are read
     asked = {known.index(name, "categoricalCols") for name in roles.categorical}
-    return replace(schema, categorical=tuple(sorted(nominal | asked)))
+    label_levels = find(frame, roles.label, "label").attributes.get("vals", ()) if roles.has_classes else ()
+    return replace(
+        schema, categorical=tuple(sorted({*schema.categorical, *asked})), label_levels=tuple(label_levels)
+    )
 
 
-def _kind(field: T.StructField, role: str = "feature") -> str | None:
+def _described_vector(field: Field) -> Schema:
+    """What ML metadata says of a vector. A width of 0 is unknown."""
+    width, groups = field.attributes.get("num_attrs", 0), field.attributes.get("attrs", {})
+    slots = {slot["idx"]: {**slot, "type": kind} for kind, group in groups.items() for slot in group}
+    named = {place: slot["name"] for place, slot in slots.items() if "name" in slot}
+    names = tuple(named.get(place, f"f{place}") for place in range(width)) if named else ()
+    return _with_levels(Schema(width, names or None), slots)
+
+
+def _described_columns(frame: DataFrame, names: tuple[str, ...]) -> Schema:
+    check_width(len(names), "featuresCols")
+    fields = find_all(frame, names)
+    kinds = tuple(_kind(field) or NUMBER for field in fields)
+    schema = _with_levels(Schema(len(fields), names, kinds), dict(enumerate(x.attributes for x in fields)))
+    text = [place for place, kind in enumerate(kinds) if kind == TEXT]
+    zoned = [place for place, field in enumerate(fields) if isinstance(field.dataType, T.TimestampType)]
+    zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone")) if zoned else "UTC"
+    return replace(
+        schema,
+        categorical=tuple(sorted({*schema.categorical, *text})),
+        time_zones=dict.fromkeys(zoned, "UTC" if zone in _UTC else zone),
+    )
+
+
+def _with_levels(schema: Schema, attributes: dict[int, dict[str, Any]]) -> Schema:
+    nominal = {place: found for place, found in sorted(attributes.items()) if found.get("type") == "nominal"}
+    return replace(
+        schema,
+        categorical=tuple(nominal),
+        levels={place: tuple(found["vals"]) for place, found in nominal.items() if "vals" in found},
+        ordered=tuple(place for place, found in nominal.items() if found.get("ord")),
+    )
+
+
+def _kind(field: Field, role: str = "feature") -> str | None:
     kinds = {
         T.NumericType: NUMBER,
         T.BooleanType: BOOLEAN,
@@ -143,20 +245,20 @@ def _kind(field: T.StructField, role: str = "feature") -> str | None:
     )
 
 
-def _holds_vectors(field: T.StructField) -> bool:
+def _holds_vectors(field: Field) -> bool:
     kind = field.dataType
     if isinstance(kind, T.ArrayType):
         return isinstance(kind.elementType, T.NumericType | T.BooleanType)
     return isinstance(kind, T.UserDefinedType) and kind.simpleString() == "vector"
 
 
-def _vector_fields(field: T.StructField) -> Selected:
+def _vector_fields(field: Field) -> Selected:
     if not _holds_vectors(field):
         raise InputError(
             f"features column {field.name!r} is of type {field.dataType.simpleString()}, but must be "
             "a vector or an array of numbers; use featuresCols for plain columns"
         )
-    value, nothing = column(field.name), F.array().cast("array<int>")
+    value, nothing = field.column, F.array().cast("array<int>")
     if isinstance(field.dataType, T.ArrayType):
         values = value if isinstance(field.dataType.elementType, T.FloatType) else value.cast("array<double>")
         return {"size": F.lit(None).cast("int"), "indices": nothing, "values": values}
@@ -169,15 +271,17 @@ def _vector_fields(field: T.StructField) -> Selected:
     }
 
 
-def _feature(field: T.StructField, place: int, schema: Schema) -> Column:
-    kind, spark_type, value = _kind(field), field.dataType, column(field.name)
+def _feature(field: Field, place: int, schema: Schema) -> Column:
+    kind, spark_type, value = _kind(field), field.dataType, field.column
     schema.check_kind(place, kind, field.name)
     is_whole = isinstance(spark_type, T.IntegralType) or getattr(spark_type, "scale", None) == 0
     if kind == TEXT or (is_whole and place in schema.categorical):
         return value.cast("string")  # a long identifier does not survive as a double
     if kind == DATE:
         return F.unix_date(value) * 86400.0
-    if isinstance(spark_type, T.TimestampNTZType):  # read as UTC, whatever the session's zone
+    if isinstance(spark_type, T.TimestampNTZType):  # in the zone of training, whatever the session's is
+        if schema.time_zones.get(place, "UTC") != "UTC":
+            value = F.convert_timezone(F.lit(schema.time_zones[place]), F.lit("UTC"), value)
         minutes = F.unix_date(value.cast("date")).cast("long") * 1440 + F.hour(value) * 60 + F.minute(value)
         return (minutes * 60_000_000 + (F.extract(F.lit("second"), value) * 1_000_000).cast("long")) / 1e6
     if kind == TIMESTAMP:

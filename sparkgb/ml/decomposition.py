@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from sparkgb.core.errors import InputError
 from sparkgb.core.hashing import MAX_DRAWS
-from sparkgb.ml.columns import column, find
+from sparkgb.ml.columns import check_frame, column, find, find_all
 
 _OWN = "sparkgb_"  # the prefix of our working columns
 
@@ -50,10 +50,13 @@ def bias_variance(
     """
     if numResamples < 2:
         raise InputError(f"numResamples must be at least 2, not {numResamples}")
+    for frame in (train, test):
+        check_frame(frame)
+        find_all(frame, tuple(frame.columns), "the")  # each is selected by name below
     last = estimator.getStages()[-1] if hasattr(estimator, "getStages") else estimator
     last = last.getEstimator() if hasattr(last, "getEstimator") else last
-    label = column(find(test, last.getOrDefault("labelCol"), "label").name).cast("double")
-    truth = column(find(test, truthCol, "truth").name).cast("double") if truthCol else label
+    label = find(test, last.getOrDefault("labelCol"), "label").column.cast("double")
+    truth = find(test, truthCol, "truth").column.cast("double") if truthCol else label
     scored = test
     names: list[str] = []
     for number, resample in enumerate(_resamples(train, numResamples, seed)):
@@ -75,6 +78,8 @@ def bias_variance(
         raise InputError(
             "test must have rows, and its label and truth columns no null, NaN or infinite value"
         )
+    # The spread about the resamples' own mean falls short of the variance by one part in numResamples.
+    variance *= numResamples / (numResamples - 1)
     # Bias is taken as the remainder: that is unbiased, and the terms then add up on a finite test set too.
     rest = error - variance
     return BiasVariance(error, variance, rest, *((rest - noise, noise) if truthCol else (None, None)))

@@ -7,16 +7,17 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import Any, ClassVar, TypeVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
 
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
-from sparkgb.core import defaults
 from sparkgb.core.errors import InputError
 from sparkgb.core.evaluation import CLASS_METRICS, REGRESSION_METRICS
 from sparkgb.core.losses import CUSTOM
-from sparkgb.core.settings import FOREST, Settings
+from sparkgb.core.matching import match
+from sparkgb.core.settings import BOOSTING, FOREST, Settings
 from sparkgb.engines import resident
 from sparkgb.engines.compiling import compiling_ahead
 from sparkgb.engines.dataset import Dataset
@@ -24,9 +25,10 @@ from sparkgb.engines.options import RESIDENT, Options
 from sparkgb.engines.training import train
 from sparkgb.ml import columns
 from sparkgb.ml.columns import Roles
+from sparkgb.ml.inheritance import KEPT_BY_THE_CORE
 from sparkgb.ml.model import TreeModel
 from sparkgb.ml.persistence import Saved
-from sparkgb.ml.reporting import ProgressDisplay, TrainingSummary, logger
+from sparkgb.ml.reporting import ProgressDisplay, TrainingSummary
 from sparkgb.ml.setters import TreeSetters
 
 Fitted = TypeVar("Fitted", bound=TreeModel)
@@ -58,8 +60,17 @@ _SETTING_OF_PARAM = {
     "interactionConstraints": "interactions",
     "evalMetric": "metric",
     "earlyStoppingRounds": "patience",
+    "validationTol": "tolerance",
     "maxMemoryInMB": "memory_mb",
 }
+
+
+# Each has an effect under one loss only, and has this value unless it is set.
+_LOSS_PARAMS = (
+    ("quantile", "quantile", 0.5),
+    ("variancePower", "tweedie", 1.5),
+    ("huberDelta", "huber", None),
+)
 
 
 class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
@@ -70,19 +81,27 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
 
     def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, Fitted]]:
         """Fits that use the same columns read the rows once, and find their bins once for each maxBins."""
-        return _Grid(dataset, [self.copy(params) for params in paramMaps])
+        return _Grid(dataset, [self.copy(params)._resolved() for params in paramMaps])
 
     def _fit(self, dataset: DataFrame) -> Fitted:
-        return next(_Grid(dataset, [self]))[1]
+        return next(_Grid(dataset, [self._resolved()]))[1]
+
+    def _resolved(self) -> Self:
+        """With what it inherits set."""
+        return self
+
+    def _explicit(self, name: str) -> Any:
+        """None where the core is left to choose, or to take the initial model's."""
+        is_left = name in (*KEPT_BY_THE_CORE, "earlyStoppingRounds", "validationTol")
+        return None if is_left and self.hasParam(name) and not self.isSet(name) else self._optional(name)
 
     def _settings(self) -> Settings:
         values: dict[str, Any] = {
-            name: self._optional(param) for param, name in _SETTING_OF_PARAM.items() if self.hasParam(param)
+            name: self._explicit(param) for param, name in _SETTING_OF_PARAM.items() if self.hasParam(param)
         }
         initial = self._optional("initialModel")
         values["initial"] = getattr(initial, "booster", initial)
-        if self.hasParam("validationTol") and self.isSet("validationTol"):
-            values["tolerance"] = self._optional("validationTol")
+        values["uses_entropy"] = self.getImpurity() == "entropy"
         return Settings(self._method, **{name: value for name, value in values.items() if value is not None})
 
     def _options(self) -> Options:
@@ -97,11 +116,11 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
             checkpoint_interval=self.getCheckpointInterval(),
         )
 
-    def _roles(self) -> Roles:
+    def _roles(self, frame: DataFrame) -> Roles:
         listed = self.getFeaturesCols()
-        return Roles(
+        roles = Roles(
             features=self.getOrDefault("featuresCol") if listed is None else tuple(listed),
-            categorical=tuple(self.getCategoricalCols() or ()),
+            categorical=tuple(self._explicit("categoricalCols") or ()),
             label=self.getOrDefault("labelCol"),
             weight=self.getWeightCol(),
             offset=self._optional("offsetCol"),
@@ -109,10 +128,19 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
             has_classes=self.hasParam("probabilityCol"),
             numbers_copies=self._settings().is_sampled,
         )
+        if (initial := self._settings().initial) is None:
+            return roles
+        # What was categorical stays so, wherever it is now.
+        given = columns.schema_of(frame, roles)
+        places = match(initial.schema, given, "the data for initialModel").places
+        kept = (places[feature] for feature in initial.schema.categorical)
+        names = (given.name(place) if given.names else str(place) for place in kept)
+        return replace(roles, categorical=(*roles.categorical, *names))
 
     def _check(self, frame: DataFrame) -> None:
         """All that can be refused before a job starts."""
-        settings, roles = self._settings(), self._roles()
+        columns.check_frame(frame)
+        settings, roles = self._settings(), self._roles(frame)
         if frame.isStreaming:
             raise InputError("fit needs a batch DataFrame; only transform works on a stream")
         if self.isSet("featuresCols") and self.getOrDefault("featuresCol") != "features":
@@ -124,11 +152,17 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
             raise InputError(f"evalMetric must be one of {', '.join(metrics)} here, not {settings.metric!r}")
         if settings.patience and not roles.validation:
             raise InputError("earlyStoppingRounds needs validationIndicatorCol")
-        for param, loss in (("quantile", "quantile"), ("variancePower", "tweedie"), ("huberDelta", "huber")):
-            if self.hasParam(param) and self.isSet(param) and settings.loss != loss:
-                logger.warning("%s has no effect unless lossType is %r", param, loss)
-        if self.getImpurity() == "entropy":
-            logger.warning("impurity 'entropy' has no effect: splits go by Gini or variance")
+        for param, loss, usual in _LOSS_PARAMS:
+            if (
+                self._optional(param) not in (None, usual)
+                and settings.loss != loss
+                and not self.isSet("lossType")
+            ):
+                raise InputError(f"{param} is for the {loss} loss; set lossType={loss!r} too")
+        if settings.uses_entropy and (self._method == BOOSTING or not roles.has_classes):
+            raise InputError(
+                "impurity 'entropy' is for AdaBoost and classifying forests; these trees go by variance"
+            )
         if self.getEngine() == RESIDENT and (reason := resident.obstacle(frame.sparkSession)):
             raise resident.refusal(reason)
         taken = {name.lower() for name in frame.columns}
@@ -147,19 +181,21 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
         dataset = read()
         seconds = {"read": time.perf_counter() - started}
         with closing(ProgressDisplay(settings.metric, shows_loss=self._method != FOREST)) as display:
-            booster, progress, engine, later = train(dataset, settings, self._options(), display)
+            booster, chosen, progress, engine, later = train(dataset, settings, self._options(), display)
         summary = TrainingSummary(
             engine, progress.objective, progress.validation, progress.best_round, seconds | later
         )
-        label_type = columns.find(frame, self._roles().label, "label").dataType.simpleString()
+        label_type = columns.find(frame, self.getOrDefault("labelCol"), "label").dataType.simpleString()
         model = self._model_type()(booster, summary, label_type)
         self._copyValues(model._resetUid(self.uid))
-        model._setDefault(maxDepth=defaults.max_depth(settings))
-        if leaves := defaults.max_leaves(settings, dataset.census.effective_rows):
-            model._setDefault(maxLeaves=leaves)
+        model._setDefault(maxDepth=chosen.max_depth)
+        if chosen.max_leaves:
+            model._setDefault(maxLeaves=chosen.max_leaves)
         if model.hasParam("stepSize"):
             model._setDefault(stepSize=booster.step_size)
-        return model._set(initialModel=None) if model.hasParam("initialModel") else model
+        if model.hasParam("initialModel"):
+            model._set(initialModel=None)
+        return model._trained_on(frame)
 
 
 class _Grid(Iterator[tuple[int, Any]]):
@@ -168,7 +204,8 @@ class _Grid(Iterator[tuple[int, Any]]):
     def __init__(self, frame: DataFrame, estimators: list[Any]) -> None:
         for estimator in estimators:
             estimator._check(frame)
-        self._frame, self._waiting = frame, list(enumerate(estimators))
+        self._frame = frame
+        self._waiting = [(index, own, own._roles(frame)) for index, own in enumerate(estimators)]
         self._users: Counter[Roles] = Counter()
         self._datasets: dict[Roles, Dataset] = {}
         self._lock, self._reading = threading.Lock(), threading.Lock()
@@ -178,8 +215,7 @@ class _Grid(Iterator[tuple[int, Any]]):
         with self._lock:
             if not self._waiting:
                 raise StopIteration
-            index, estimator = self._waiting.pop(0)
-            roles = estimator._roles()
+            index, estimator, roles = self._waiting.pop(0)
             self._users[roles] += 1
         model = None
         try:
@@ -188,7 +224,7 @@ class _Grid(Iterator[tuple[int, Any]]):
         finally:
             with self._lock:
                 self._users[roles] -= 1
-                is_wanted = model is not None and any(other._roles() == roles for _, other in self._waiting)
+                is_wanted = model is not None and any(other == roles for *_, other in self._waiting)
                 if not is_wanted and not self._users[roles] and roles in self._datasets:
                     self._datasets.pop(roles).close()
 

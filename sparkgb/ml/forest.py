@@ -4,8 +4,10 @@ from typing import Self, Unpack
 
 from pyspark.ml.classification import ProbabilisticClassifier
 from pyspark.ml.regression import Regressor
+from pyspark.sql import DataFrame
 
 from sparkgb.core.settings import FOREST
+from sparkgb.ml.class_metrics import ClassificationSummary, ClassificationTrainingSummary
 from sparkgb.ml.estimator import TreeEstimator
 from sparkgb.ml.keywords import ForestClassifierKeywords, ForestRegressorKeywords, spelt_out
 from sparkgb.ml.model import TreeClassificationModel, TreeRegressionModel
@@ -19,6 +21,21 @@ class RandomForestRegressionModel(TreeRegressionModel, ForestParams):
 
 class RandomForestClassificationModel(TreeClassificationModel, ForestParams):
     """Fitted by RandomForestClassifier. `probability` is the mean of the leaves' class shares."""
+
+    @property
+    def summary(self) -> ClassificationTrainingSummary:
+        if not isinstance(self._summary, ClassificationTrainingSummary):
+            self._summary = ClassificationTrainingSummary(self, None, super().summary)
+        return self._summary
+
+    def evaluate(self, dataset: DataFrame) -> ClassificationSummary:
+        """Accuracy, precision, recall and more, on labelled rows."""
+        self._labelled_inputs(dataset, weight=None)  # so that wrong columns are refused now
+        return ClassificationSummary(self, dataset)
+
+    def _trained_on(self, frame: DataFrame) -> Self:
+        self._summary = ClassificationTrainingSummary(self, frame, super().summary)
+        return self
 
 
 class RandomForestRegressor(TreeEstimator[RandomForestRegressionModel], ForestSetters, Regressor):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from pyspark.ml.classification import ProbabilisticClassifier
 from pyspark.ml.functions import array_to_vector
@@ -10,18 +10,22 @@ from pyspark.ml.regression import Regressor
 from pyspark.sql import DataFrame
 
 from sparkgb.core import losses
-from sparkgb.core.chunks import Source
+from sparkgb.core.booster import Booster
+from sparkgb.core.constraints import problem_of
 from sparkgb.core.errors import InputError
 from sparkgb.core.losses import Loss
-from sparkgb.core.settings import BOOSTING
+from sparkgb.core.schema import Problem
+from sparkgb.core.settings import BOOSTING, Settings
 from sparkgb.engines import blobs
-from sparkgb.ml import checks, columns
+from sparkgb.ml import checks
 from sparkgb.ml.checks import param
 from sparkgb.ml.estimator import TreeEstimator
+from sparkgb.ml.inheritance import Inheriting, of_booster
 from sparkgb.ml.keywords import GBTClassifierKeywords, GBTRegressorKeywords, spelt_out
 from sparkgb.ml.model import TreeClassificationModel, TreeModel, TreeRegressionModel, with_columns
 from sparkgb.ml.outputs import Outputs, PredictionError
 from sparkgb.ml.params import CheckedParams, RegressionLossParams
+from sparkgb.ml.reporting import TrainingSummary
 from sparkgb.ml.setters import ClassSetters, GradientSetters, OffsetSetter, RegressionLossSetters
 from sparkgb.ml.udfs import struct_udf
 
@@ -57,6 +61,34 @@ class _ClassifierLoss(CheckedParams):
 
 
 class _GradientModel(TreeModel, OffsetSetter):
+    def __init__(
+        self, booster: Booster, summary: TrainingSummary | None = None, label_type: str = ""
+    ) -> None:
+        super().__init__(booster, summary, label_type)
+        self._setDefault(
+            **{name: value for name, value in of_booster(booster).items() if name != "offsetCol"}
+        )
+        self._set(offsetCol=booster.offset_column)
+
+    @property
+    def booster(self) -> Booster:
+        """The trees, which predict without Spark. They read their offset where `transform` does."""
+        offset, problem = self.getOffsetCol() or None, self._booster.problem
+        if offset != self._booster.offset_column:
+            self._booster = replace(
+                self._booster, problem=replace(problem or Problem(), offset_column=offset)
+            )
+        return self._booster
+
+    def _restore_params(self, usual: dict[str, Any], values: dict[str, Any]) -> Self:
+        super()._restore_params(usual, values)
+        if self._booster.problem is None:  # format version 1 had these only as Params
+            monotone = {name: sign for name, sign in (self.getMonotoneConstraints() or {}).items() if sign}
+            settings = Settings(monotone=monotone, interactions=self.getInteractionConstraints() or ())
+            problem = problem_of(settings, self._booster.schema, self.getOffsetCol() or None)
+            self._booster = replace(self._booster, problem=problem)
+        return self
+
     def pseudoResiduals(self, dataset: DataFrame) -> DataFrame:
         """Add `pseudoResidual`: -dL/dF at the model, as a vector if there are more than two classes."""
         inputs, source = self._labelled_inputs(dataset, weight=None)
@@ -66,8 +98,7 @@ class _GradientModel(TreeModel, OffsetSetter):
         return with_columns(dataset, [("pseudoResidual", array_to_vector(found) if is_vector else found, {})])
 
     def _mean_losses(self, frame: DataFrame, loss: Loss, factor: float) -> list[float]:
-        weight = self.getWeightCol()
-        inputs, source = self._labelled_inputs(frame, weight if weight in frame.columns else None)
+        inputs, source = self._labelled_inputs(frame, self._weight_in(frame))
         rows = frame.select(*(value.alias(name) for name, value in inputs.items()))
         compute = partial(Outputs(self._booster, source).losses_by_round, loss)
         answers = blobs.collect(blobs.make(rows, compute, whole=True))
@@ -75,13 +106,6 @@ class _GradientModel(TreeModel, OffsetSetter):
         if not total:
             raise InputError("there are no rows to evaluate")
         return (sum(answer["losses"] for answer in answers) * (factor / total)).tolist()
-
-    def _labelled_inputs(self, frame: DataFrame, weight: str | None) -> tuple[columns.Selected, Source]:
-        inputs, source = self._inputs(frame)
-        source = replace(source, has_classes=bool(self._booster.classes))
-        return columns.with_roles(
-            frame, inputs, source, {"label": self.getOrDefault("labelCol"), "weight": weight}
-        )
 
     def _loss(self) -> Loss:
         loss = losses.rebuild(self._booster.loss) or self.getOrDefault("lossType")
@@ -114,7 +138,12 @@ class GBTClassificationModel(TreeClassificationModel, _GradientModel, _Classifie
 
 
 class GBTRegressor(
-    TreeEstimator[GBTRegressionModel], GradientSetters, RegressionLossSetters, _RegressorLoss, Regressor
+    Inheriting,
+    TreeEstimator[GBTRegressionModel],
+    GradientSetters,
+    RegressionLossSetters,
+    _RegressorLoss,
+    Regressor,
 ):
     """Gradient boosted trees for regression. `explainParams()` lists the Params."""
 
@@ -123,6 +152,7 @@ class GBTRegressor(
     @spelt_out
     def __init__(self, **params: Unpack[GBTRegressorKeywords]) -> None:
         super().__init__()
+        self._move_defaults_aside()
         self._set(**params)
 
     @spelt_out
@@ -137,6 +167,7 @@ class GBTRegressor(
 
 
 class GBTClassifier(
+    Inheriting,
     TreeEstimator[GBTClassificationModel],
     GradientSetters,
     ClassSetters,
@@ -150,6 +181,7 @@ class GBTClassifier(
     @spelt_out
     def __init__(self, **params: Unpack[GBTClassifierKeywords]) -> None:
         super().__init__()
+        self._move_defaults_aside()
         self._set(**params)
 
     @spelt_out

@@ -1,6 +1,6 @@
 """What all models share."""
 
-import dataclasses
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from sparkgb.core.booster import Booster
 from sparkgb.core.chunks import Source
 from sparkgb.core.classes import Label
 from sparkgb.core.errors import InputError
+from sparkgb.core.matching import check_label_levels
 from sparkgb.core.packing import Arrays
 from sparkgb.core.shap import Explainer
 from sparkgb.ml import columns, views
@@ -74,11 +75,12 @@ class TreeModel(ColumnSetters, Model, Saved):
 
     @property
     def treeWeights(self) -> list[float]:
-        return [tree.weight for tree in self._booster.trees]
+        """In a forest each is 1, as in MLlib, and the prediction is the trees' mean."""
+        return [1.0 if self._booster.is_forest else tree.weight for tree in self._booster.trees]
 
     @property
     def trees(self) -> list[views.TreeView]:
-        return [views.TreeView(self._booster, index) for index in range(self.getNumTrees)]
+        return [views.TreeView(self._booster, index, self._of_one_tree) for index in range(self.getNumTrees)]
 
     @property
     def featureImportances(self) -> SparseVector:
@@ -88,11 +90,9 @@ class TreeModel(ColumnSetters, Model, Saved):
     @property
     def toDebugString(self) -> str:
         lines = [repr(self)]
-        for index, tree in enumerate(self._booster.trees):
-            lines += [
-                f"  Tree {index} (weight {tree.weight}):",
-                *views.tree_lines(tree, self._booster.schema, 4),
-            ]
+        for index, weight in enumerate(self.treeWeights):
+            tree = views.standing_alone(self._booster, index)
+            lines += [f"  Tree {index} (weight {weight}):", *views.tree_lines(tree, self._booster.schema, 4)]
         return "\n".join(lines) + "\n"
 
     def importances(self, kind: str = "gain") -> dict[str, float]:
@@ -101,7 +101,7 @@ class TreeModel(ColumnSetters, Model, Saved):
         return {self._booster.schema.name(feature): share for feature, share in ranked}
 
     def predictLeaf(self, value: Vector) -> DenseVector:
-        nodes = self._booster.predictor.leaves(views.one_row(value, self._booster.schema))
+        nodes = self._booster.predictor.leaves(views.features_of(value, self._booster.schema))
         return DenseVector(self._leaf_numbers()[nodes[:, 0]])
 
     def __repr__(self) -> str:
@@ -128,15 +128,43 @@ class TreeModel(ColumnSetters, Model, Saved):
     def _predictions(self, outputs: Outputs, inputs: Selected) -> NewColumns:
         raise NotImplementedError
 
-    def _inputs(self, frame: DataFrame) -> tuple[Selected, Source]:
+    def _of_one_tree(self, booster: Booster) -> "TreeModel":
+        """A model with this one's columns."""
+        kind = TreeClassificationModel if booster.classes else TreeRegressionModel
+        model = self._copyValues(kind(booster, label_type=self._label_type))
+        return model._set(thresholds=None) if booster.classes else model
+
+    def _inputs(self, frame: DataFrame, with_offset: bool = True) -> tuple[Selected, Source]:
         listed = self.getFeaturesCols()
         is_vector = listed is None or self.getOrDefault("featuresCol") != "features"
         features = self.getOrDefault("featuresCol") if is_vector else tuple(listed or ())
-        return columns.for_scoring(frame, features, self._booster.schema, self._optional("offsetCol"))
+        offset = self._optional("offsetCol") if with_offset else None
+        return columns.for_scoring(frame, features, self._booster.schema, offset)
 
-    def _scores_of(self, value: Vector) -> np.ndarray:
-        """Of one vector, which brings no offset."""
-        return self._booster.predictor.scores(views.one_row(value, self._booster.schema))
+    def _labelled_inputs(self, frame: DataFrame, weight: str | None) -> tuple[Selected, Source]:
+        inputs, source = self._inputs(frame)
+        label = self.getOrDefault("labelCol")
+        levels = columns.find(frame, label, "label").attributes.get("vals", ())
+        check_label_levels(self._booster.schema.label_levels, levels, label)
+        source = replace(source, has_classes=bool(self._booster.classes))
+        return columns.with_roles(frame, inputs, source, {"label": label, "weight": weight})
+
+    def _weight_in(self, frame: DataFrame) -> str | None:
+        """Held-out rows often come without weights."""
+        name = self.getWeightCol()
+        return name if name and columns.has(frame, name) else None
+
+    def _trained_on(self, frame: DataFrame) -> Self:
+        """The last step of a fit."""
+        return self
+
+    def _scores_of(self, value: Vector, offset: float | None) -> np.ndarray:
+        booster = self.booster
+        if booster.offset_column and offset is None:
+            raise InputError(
+                f"a vector lacks the offset column {booster.offset_column!r}; pass offset=, or offset=0"
+            )
+        return booster.scores(views.one_row(value, booster.schema), offset).reshape(-1, 1)
 
     def _leaf_numbers(self) -> np.ndarray:
         return np.concatenate([np.zeros(0), *(tree.leaf_numbers() for tree in self._booster.trees)])
@@ -157,9 +185,9 @@ class TreeModel(ColumnSetters, Model, Saved):
         return to_vector(found), {"num_attrs": size}
 
     def _saved_state(self) -> tuple[dict[str, Any], Booster | None]:
-        summary = self._summary and dataclasses.asdict(self._summary)
+        summary = self._summary and self._summary.to_dict()
         state = {"summary": summary, "labelType": self._label_type, "fileOptions": self._file_options}
-        return state, self._booster
+        return state, self.booster
 
     @classmethod
     def _from_saved(cls, state: dict[str, Any], booster: Booster | None) -> Self:
@@ -179,8 +207,8 @@ class TreeRegressionModel(TreeModel, RegressionModel):
             raise InputError("this Booster is a classifier's")
         super().__init__(booster, summary, label_type)
 
-    def predict(self, value: Vector) -> float:
-        return float(links.values(self._booster.link, self._scores_of(value))[0])
+    def predict(self, value: Vector, offset: float | None = None) -> float:
+        return float(links.values(self._booster.link, self._scores_of(value, offset))[0])
 
     def _predictions(self, outputs: Outputs, inputs: Selected) -> NewColumns:
         found = struct_udf(partial(outputs.predictions, None), inputs, {"prediction": "double"})
@@ -204,17 +232,18 @@ class TreeClassificationModel(TreeModel, ClassSetters, ProbabilisticClassificati
     def numClasses(self) -> int:
         return len(self.classes)
 
-    def predict(self, value: Vector) -> float:
-        return float(self._outputs_of(value)["prediction"][0])
+    def predict(self, value: Vector, offset: float | None = None) -> float:
+        return float(self._outputs_of(value, offset)["prediction"][0])
 
-    def predictRaw(self, value: Vector) -> DenseVector:
-        return DenseVector(self._outputs_of(value)["raw"][0])
+    def predictRaw(self, value: Vector, offset: float | None = None) -> DenseVector:
+        return DenseVector(self._outputs_of(value, offset)["raw"][0])
 
-    def predictProbability(self, value: Vector) -> DenseVector:
-        return DenseVector(self._outputs_of(value)["probability"][0])
+    def predictProbability(self, value: Vector, offset: float | None = None) -> DenseVector:
+        return DenseVector(self._outputs_of(value, offset)["probability"][0])
 
-    def _outputs_of(self, value: Vector) -> Arrays:
-        return class_outputs(self._booster, self._scores_of(value), self._booster.rounds, self._thresholds())
+    def _outputs_of(self, value: Vector, offset: float | None) -> Arrays:
+        scores = self._scores_of(value, offset)
+        return class_outputs(self._booster, scores, self._booster.rounds, self._thresholds())
 
     def _thresholds(self) -> list[float] | None:
         thresholds = self._optional(self.thresholds)

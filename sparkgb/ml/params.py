@@ -6,9 +6,9 @@ from typing import Any, Self, TypeVar
 from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasWeightCol
 
+from sparkgb.core import defaults
 from sparkgb.core.binning import MAX_BINS
 from sparkgb.core.booster import Booster
-from sparkgb.core.losses import CUSTOM, Loss
 from sparkgb.core.rules import MAX_DEPTH
 from sparkgb.engines.options import ENGINES
 from sparkgb.ml import checks
@@ -32,10 +32,22 @@ class CheckedParams(Params):
                 super()._set(**{name: value})
         return self
 
+    def getOrDefault(self, param: Any) -> Any:
+        param = self._resolveParam(param)
+        value = super().getOrDefault(param) if self.isDefined(param) else self._implied(param.name)
+        return value.loss if isinstance(value, checks.OwnLoss) else value
+
+    def _implied(self, name: str) -> Any:
+        """The value in force of an unset Param that has no entry in the default map."""
+        raise KeyError(name)
+
     def _optional(self, which: Param[Value] | str) -> Value | None:
         """None if the Param has no value, or if this kind of estimator lacks it."""
         name = which if isinstance(which, str) else which.name
-        return self.getOrDefault(name) if self.hasParam(name) and self.isDefined(name) else None
+        try:
+            return self.getOrDefault(name) if self.hasParam(name) else None
+        except KeyError:
+            return None
 
     def _saved_params(self) -> dict[str, dict[str, Any]]:
         """As JSON values, under Spark ML's keys."""
@@ -44,17 +56,16 @@ class CheckedParams(Params):
             "defaultParamMap": {param.name: value for param, value in self._defaultParamMap.items()},
         }
 
-    def _restore_params(self, defaults: dict[str, Any], values: dict[str, Any]) -> Self:
+    def _restore_params(self, usual: dict[str, Any], values: dict[str, Any]) -> Self:
         if "initialModel" in values:
             values = values | {"initialModel": Booster.from_json(values["initialModel"])}
-        self._setDefault(**{name: value for name, value in defaults.items() if self.hasParam(name)})
+        # Format version 1 gave validationTol a default that never counted.
+        known = [name for name in usual if self.hasParam(name) and name != "validationTol"]
+        self._setDefault(**{name: usual[name] for name in known})
         return self._set(**values)
 
 
 def _plain(value: Any) -> Any:
-    """A user's Loss is code, which is never saved."""
-    if isinstance(value, Loss):
-        return CUSTOM
     value = getattr(value, "booster", value)
     return value.to_json() if isinstance(value, Booster) else value
 
@@ -74,14 +85,14 @@ class TreeParams(CheckedParams, HasWeightCol):
     categoricalCols = param(
         "categoricalCols", "numeric columns, or slots of the vector, to treat as categories", checks.names
     )
-    weightCol = param("weightCol", "row weights; a weight of 2 counts as the row twice", checks.text)
+    weightCol = param("weightCol", "row weights, which multiply each row's loss", checks.text)
     leafCol = param("leafCol", "output column: the leaf that the row reaches in each tree", checks.text)
     contributionsCol = param(
         "contributionsCol", "output column: SHAP values in units of F, with the bias last", checks.text
     )
     maxDepth = param(
         "maxDepth",
-        "the most splits from the root to a leaf; chosen from the data if unset",
+        "the most splits from the root to a leaf; chosen if unset; with maxLeaves, 0 is no limit",
         checks.whole(0, MAX_DEPTH),
     )
     maxLeaves = param(
@@ -104,7 +115,7 @@ class TreeParams(CheckedParams, HasWeightCol):
     seed = param("seed", "for subsamplingRate and featureSubsetStrategy", checks.whole(-(2**63), 2**63 - 1))
     impurity = param(
         "impurity",
-        "without effect: splits go by variance, or by Gini in a classifying forest",
+        "gini or entropy for AdaBoost and classifying forests; all other splits go by variance",
         checks.one_of("variance", "gini", "entropy"),
     )
     cacheNodeIds = param("cacheNodeIds", "without effect", checks.flag)
@@ -266,13 +277,18 @@ class RoundParams(CheckedParams):
     )
     validationTol = param(
         "validationTol",
-        "if set, evalMetric must improve by this share of itself to count as better",
+        "evalMetric must improve by this share of itself to count as better",
         checks.real(0),
     )
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(maxIter=100, evalMetric="loss", validationTol=0.01)
+        self._setDefault(maxIter=100, evalMetric="loss")
+
+    def _implied(self, name: str) -> Any:
+        if name == "earlyStoppingRounds" and self.getValidationIndicatorCol():
+            return defaults.patience(None, self.getValidationTol())
+        return 0.0 if name == "validationTol" else super()._implied(name)
 
     def getMaxIter(self) -> int:
         return self.getOrDefault(self.maxIter)

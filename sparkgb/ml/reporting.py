@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from tqdm import tqdm
@@ -26,6 +26,9 @@ class TrainingSummary:
     @property
     def totalIterations(self) -> int:
         return len(self.objectiveHistory) - 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class _UnlessConfigured(logging.Handler):

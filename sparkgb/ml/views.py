@@ -1,37 +1,78 @@
 """Ways to look at a model: one tree at a time, as text, and as a notebook cell's result."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pyspark.ml.linalg import SparseVector, Vector
+import pandas as pd
+from pyspark.ml.linalg import DenseVector, SparseVector, Vector
+from pyspark.sql import DataFrame
 
+from sparkgb.core import tables
 from sparkgb.core.booster import Booster
 from sparkgb.core.errors import InputError
-from sparkgb.core.features import Features, Sparse, from_numbers, from_user
+from sparkgb.core.features import Features, Sparse, from_numbers
+from sparkgb.core.losses import NOT_GRADIENT_BOOSTING
 from sparkgb.core.model_trees import Tree
 from sparkgb.core.schema import Schema
 from sparkgb.ml.reporting import TrainingSummary
 
 
-def one_row(value: Any, schema: Schema) -> Features:
-    """From a vector, or a list of the features' values."""
+def one_row(value: Any, schema: Schema) -> Any:
+    """A vector, a list of values, or a Row, dict or Series that names them, in a form for a Booster."""
+    named = value.asDict(True) if hasattr(value, "__fields__") else value
+    if hasattr(named, "items") and schema.names and list(named.keys()) != list(range(len(named))):
+        zoned = {schema.name(feature).lower() for feature in schema.time_zones}
+        return pd.DataFrame(
+            {name: [_moment(cell) if str(name).lower() in zoned else cell] for name, cell in named.items()},
+            dtype=object,
+        )
     if len(value) != schema.width:
         raise InputError(f"the vector has size {len(value):,} where size {schema.width:,} is expected")
     if isinstance(value, SparseVector) and schema.kinds is None:
         sparse = Sparse(np.array([0, len(value.indices)]), value.indices, value.values)
         return from_numbers(sparse, schema.width, schema.categorical)
-    return from_user(value.toArray()[None] if isinstance(value, Vector) else [list(value)], schema)
+    if isinstance(value, Vector):
+        return value.toArray()[None]
+    return [[_moment(cell) if place in schema.time_zones else cell for place, cell in enumerate(value)]]
+
+
+def features_of(value: Any, schema: Schema) -> Features:
+    return tables.read(one_row(value, schema), schema).features
+
+
+def _moment(value: Any) -> Any:
+    """PySpark takes and gives a plain datetime in this process's zone, and a pandas one in the session's."""
+    return value.astimezone(UTC) if type(value) is datetime else value
+
+
+def standing_alone(booster: Booster, index: int) -> Tree:
+    """A tree with the leaf values that MLlib shows. In a forest those are predictions, and so include F_0."""
+    tree = booster.trees[index]
+    return replace(tree, weight=1.0, value=tree.value + booster.start if booster.is_forest else tree.value)
 
 
 class TreeView:
-    """One of a model's trees, with the read-only part of MLlib's DecisionTreeRegressionModel."""
+    """One of a model's trees, with the read-only part of MLlib's decision tree models."""
 
-    def __init__(self, booster: Booster, index: int) -> None:
-        self._tree = tree = booster.trees[index]
-        self._alone = replace(booster, trees=(replace(tree, weight=1.0),), start=(0.0,) * tree.value.shape[1])
+    def __init__(self, booster: Booster, index: int, as_model: Callable[[Booster], Any]) -> None:
+        self._tree, self._as_model = standing_alone(booster, index), as_model
+        outputs = self._tree.value.shape[1]
+        classes = booster.class_labels if booster.loss["name"] in NOT_GRADIENT_BOOSTING else None
+        if classes and not booster.is_forest:  # AdaBoost's leaves vote for one class
+            self._tree = replace(self._tree, value=(self._tree.value > 0) * 1.0)
+        self._alone = replace(
+            booster,
+            trees=(self._tree,),
+            start=(0.0,) * outputs,
+            class_labels=classes,
+            link="shares" if classes else "identity",
+            problem=None,
+        )
 
     @property
     def depth(self) -> int:
@@ -46,6 +87,10 @@ class TreeView:
         return self._alone.schema.width
 
     @property
+    def numClasses(self) -> int:
+        return self._model.numClasses
+
+    @property
     def featureImportances(self) -> SparseVector:
         return SparseVector(self.numFeatures, self._alone.importances())
 
@@ -55,17 +100,25 @@ class TreeView:
 
     def predict(self, value: Vector) -> float:
         """The leaf's value before the tree's weight, or its class if it holds a value for each."""
-        values = self._alone.predictor.scores(one_row(value, self._alone.schema))[:, 0]
-        classes = self._alone.class_labels
-        return float(
-            classes.predictions[classes.present[values.argmax()]]
-            if classes and len(values) > 1
-            else values[0]
-        )
+        return self._model.predict(value)
+
+    def predictProbability(self, value: Vector) -> DenseVector:
+        return self._model.predictProbability(value)
+
+    def predictRaw(self, value: Vector) -> DenseVector:
+        """The weight of each class among the leaf's training rows."""
+        node = self._alone.predictor.leaves(features_of(value, self._alone.schema))[0, 0]
+        return self.predictProbability(value) * float(self._tree.cover[node])
 
     def predictLeaf(self, value: Vector) -> float:
-        node = self._alone.predictor.leaves(one_row(value, self._alone.schema))[0, 0]
-        return float(self._tree.leaf_numbers()[node])
+        return float(self._model.predictLeaf(value)[0])
+
+    def transform(self, dataset: DataFrame) -> DataFrame:
+        return self._model.transform(dataset)
+
+    @cached_property
+    def _model(self) -> Any:
+        return self._as_model(self._alone)
 
     def __repr__(self) -> str:
         return f"TreeView: depth={self.depth}, numNodes={self.numNodes}, numFeatures={self.numFeatures}"

@@ -133,8 +133,8 @@ def test_a_damaged_model_is_refused_or_still_predicts(booster):
 
 
 def test_a_newer_format_says_to_upgrade(booster):
-    with pytest.raises(ModelFormatError, match="version 2.*upgrade"):
-        Booster.from_json(booster.to_json().replace('"version":1', '"version":2'))
+    with pytest.raises(ModelFormatError, match="version 3.*upgrade"):
+        Booster.from_json(booster.to_json().replace('"version":2', '"version":3'))
 
 
 def test_files_of_format_1_still_open():

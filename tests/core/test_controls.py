@@ -128,7 +128,7 @@ def test_a_model_goes_on_from_other_rows_with_other_categories():
         (0, {"monotone": {"nope": 1}}, "'nope' is not one of the features"),
         (3, {"monotone": {"a": 1}}, "regression or two classes"),
         (3, {"loss": "exponential"}, "has 3 classes"),
-        (0, {"loss": "poisson", "initial": "squared"}, "initialModel has the loss 'squared'"),
+        (0, {"loss": "poisson", "initial": "squared"}, "initialModel was trained with 'squared'"),
         (2, {"initial": "squared"}, "initialModel is a regression model"),
     ],
 )

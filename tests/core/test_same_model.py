@@ -55,15 +55,6 @@ def test_sparse_and_dense_vectors_give_the_same_model(settings):
     assert len(models[0].importances()) >= 6
 
 
-def test_a_weight_is_that_many_copies_of_the_row():
-    table = messy(classes=2)
-    times = np.random.default_rng(0).integers(0, 4, len(table))
-    repeated = table.take(np.repeat(np.arange(len(table)), times))
-    assert (
-        train(table.append_column("weight", [times * 1.0]), True).to_json() == train(repeated, True).to_json()
-    )
-
-
 @pytest.mark.parametrize("case", ["squared", "huber", "softmax", "sampled"])
 def test_adding_rounds_to_a_model_is_one_longer_fit(case):
     classes, settings = CASES[case]

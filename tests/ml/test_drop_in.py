@@ -19,6 +19,7 @@ THEIRS = [
     classification.GBTClassifier,
     classification.GBTClassificationModel,
     classification.RandomForestClassifier,
+    classification.RandomForestClassificationModel,
     regression.GBTRegressor,
     regression.GBTRegressionModel,
     regression.RandomForestRegressor,
@@ -48,7 +49,7 @@ def test_every_param_has_a_keyword_a_getter_and_a_setter(name):
     )
     for param in estimator.params:
         title = param.name[0].upper() + param.name[1:]
-        value = estimator.getOrDefault(param) if estimator.isDefined(param) else None
+        value = getattr(estimator, f"get{title}")()
         assert getattr(estimator, f"set{title}")(value) is estimator
         assert estimator.isSet(param) == (value is not None)
         assert getattr(estimator, f"get{title}")() == value

@@ -139,7 +139,7 @@ def test_offsets_count_in_transform_and_rounds_can_be_added(spark):
     frame = to_frame(spark, table).withColumn("exposure", F.col("b") / 2)
     estimator = GBTRegressor(featuresCols=["a", "town"], lossType="poisson", offsetCol="exposure", maxIter=2)
     first = estimator.fit(frame)
-    expected = first.booster.predict(table) * np.exp(table["b"].to_numpy() / 2)
+    expected = first.booster.predict(table, offset=0) * np.exp(table["b"].to_numpy() / 2)
     np.testing.assert_allclose(columns_of(first.transform(frame), "prediction"), expected)
     more = estimator.fit(frame, {estimator.initialModel: first, estimator.maxIter: 3})
     whole = estimator.setParams(maxIter=5, stepSize=first.getStepSize()).fit(frame)
