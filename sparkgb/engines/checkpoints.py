@@ -1,5 +1,6 @@
 """A fit's checkpoints under `checkpointDir`. They are removed when the fit ends well."""
 
+import json
 import logging
 from collections import defaultdict
 
@@ -8,8 +9,9 @@ from pyspark.sql import SparkSession
 from sparkgb.core import checkpoint
 from sparkgb.core.errors import InputError, ModelFormatError
 from sparkgb.core.fit import Fit
+from sparkgb.core.folders import tidying
 from sparkgb.core.progress import Progress
-from sparkgb.engines import files
+from sparkgb.engines import folders
 
 logger = logging.getLogger("sparkgb")
 
@@ -22,7 +24,7 @@ _recognised: set[str] = set()
 
 class Checkpoints:
     def __init__(self, spark: SparkSession, folder: str, identity: str, interval: int) -> None:
-        self._spark, self._folder = spark, folder.rstrip("/")
+        self._folder, self._files = folder.rstrip("/"), folders.for_checkpoints(spark, folder)
         self._identity, self._interval = identity, interval
         self._saved = 0
 
@@ -33,16 +35,16 @@ class Checkpoints:
     def __exit__(self, failure: type | None, *_: object) -> None:
         try:
             if failure is None and _active.count(self._identity) == 1:
-                files.remove(self._spark, self._own_folder)
+                with tidying(self._folder):
+                    self._files.remove(self._own_folder)
         finally:
             _active.remove(self._identity)
 
     def load(self) -> checkpoint.Resumed | None:
         running = {*_active}
+        parts = self._files.read("sparkgb-checkpoint-*/*")
         try:
-            found = checkpoint.read(files.read_lines(self._spark, self._folder, "sparkgb-checkpoint-*/*"))
-        except FileNotFoundError:
-            found = {}
+            found = checkpoint.read(text for text in parts.values() if not _is_cut_short(text))
         except ModelFormatError as error:
             raise ModelFormatError(f"checkpointDir {self._folder}: {error}") from None
         resumed = found.get(self._identity)
@@ -66,9 +68,24 @@ class Checkpoints:
             text = checkpoint.write(
                 self._identity, companions, fit.booster_so_far(progress), fit.chosen, progress, self._saved
             )
-            files.write_folder(self._spark, f"{self._own_folder}/{self._saved:06d}", text, overwrite=True)
+            self._write(f"{self._own_folder}/{self._saved:06d}", text)
             self._saved = len(progress.objective)
+
+    def _write(self, subfolder: str, text: str) -> None:
+        self._files.remove(subfolder)  # whatever an earlier run left there, the fit could not resume from it
+        self._files.add(subfolder, text)
+        if not self._saved and not self._files.names(subfolder):
+            raise InputError(f"checkpointDir {self._folder} lost what was written; all nodes must share it")
 
     @property
     def _own_folder(self) -> str:
-        return f"{self._folder}/sparkgb-checkpoint-{self._identity}"
+        return f"sparkgb-checkpoint-{self._identity}"
+
+
+def _is_cut_short(text: str) -> bool:
+    """As a write that failed halfway leaves a part. The fit does those rounds again."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return True
+    return False

@@ -1,15 +1,15 @@
 """Paths on any file system that Spark can reach, and replacing one without losing the old contents."""
 
+import copy
 import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from sparkgb.core.errors import InputError, ModelFormatError
+from sparkgb.core.errors import InputError
 from sparkgb.engines.cluster import context_of
 
 
@@ -36,12 +36,24 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return Location(self._spark, f"{self.uri}/{name}")
 
+    def entry(self, name: str) -> "Location":
+        """As `/`, but a link stands for itself, so that deleting it harms nothing outside this folder."""
+        entry = copy.copy(self)
+        entry._path = self._path.suffix(f"/{name}")
+        entry.uri, entry.name = entry._path.toString(), entry._path.getName()
+        return entry
+
     def exists(self) -> bool:
         return self._files.exists(self._path)
 
     def matches_anything(self) -> bool:
         """Whether the path exists, taken as a glob as Spark's readers take it."""
         return bool(self._files.globStatus(self._path))
+
+    def glob(self, pattern: str) -> list["Location"]:
+        hadoop = context_of(self._spark)._jvm.org.apache.hadoop.fs
+        found = self._files.globStatus(hadoop.Path(f"{escape_glob(self.uri)}/{pattern}"))
+        return [Location(self._spark, status.getPath().toString()) for status in found or ()]
 
     def is_folder(self) -> bool:
         return self._files.isDirectory(self._path)
@@ -62,6 +74,14 @@ class Location:
     def make_folder(self) -> None:
         if not self._files.mkdirs(self._path):
             raise OSError(f"cannot create {self}")
+
+    def read_text(self) -> str:
+        stream = self._files.open(self._path)
+        try:
+            reader = context_of(self._spark)._jvm.org.apache.commons.io.IOUtils
+            return bytes(reader.toByteArray(stream)).decode(errors="replace")
+        finally:
+            stream.close()
 
     def write_text(self, text: str) -> None:
         stream = self._files.create(self._path)
@@ -96,58 +116,68 @@ def staging_folder(target: Location) -> Iterator[Location]:
 
 
 def move_into_place(finished: Location, target: Location) -> None:
-    """Give `finished` the name `target`. What was there is deleted only once that has worked."""
-    if not target.exists():
-        finished.move_to(target)
-        return
+    """Give `finished` the name `target`. What was there is deleted only once that has worked.
+
+    On an object store a rename copies each file and then deletes it, and can stop anywhere.
+    """
     previous = target.beside("previous")
-    target.move_to(previous)
+    is_cleared = False
     try:
+        if target.exists():
+            target.move_to(previous)
+        is_cleared = True
         finished.move_to(target)
-    except BaseException:
-        previous.move_to(target)
+    except BaseException as failure:
+        try:
+            if is_cleared:
+                target.delete()
+            _put_back(previous, target)
+        except Exception:
+            if previous.exists():
+                raise OSError(
+                    f"cannot replace {target}; to restore it, copy the files of {previous} over it"
+                ) from failure
         raise
     previous.delete()
 
 
+def _put_back(moved: Location, home: Location) -> None:
+    """A file that is still at home is the original, and its copy may be cut short."""
+    if not moved.exists():
+        return
+    if not home.exists():
+        moved.move_to(home)
+        return
+    if moved.is_folder():
+        for name in moved.names():
+            _put_back(moved.entry(name), home.entry(name))
+    moved.delete()
+
+
+def is_local(spark: SparkSession, path: str) -> bool:
+    """Whether a classic session takes `path` for one on the machine's own disk. It opens no file system."""
+    hadoop = context_of(spark)._jvm.org.apache.hadoop.fs
+    default = hadoop.FileSystem.getDefaultUri(spark._jsparkSession.sessionState().newHadoopConf())
+    return (hadoop.Path(path).toUri().getScheme() or default.getScheme()) == "file"
+
+
+def escape_glob(path: str) -> str:
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
+
+
 def remove(spark: SparkSession, path: str) -> None:
-    if context_of(spark) is not None:
-        Location(spark, path).delete()
+    """Delete a file or folder by the call that Spark ML makes before it overwrites one."""
+    if context := context_of(spark):
+        remover = context._jvm.org.apache.spark.ml.util.FileSystemOverwrite()
+        remover.handleOverwrite(path, True, spark._jsparkSession)
         return
+    from pyspark.ml.connect.serialize import serialize
     from pyspark.ml.util import ML_CONNECT_HELPER_ID
-    from pyspark.ml.wrapper import JavaWrapper
+    from pyspark.sql.connect.proto import Command
 
-    JavaWrapper(ML_CONNECT_HELPER_ID)._call_java("handleOverwrite", path, True)
-
-
-def write_folder(spark: SparkSession, path: str, line: str, overwrite: bool) -> None:
-    """Make a folder that `spark.read.text` reads as one line, or as none if the writing was cut off.
-
-    A classic session runs no job for it, since the resident engine may hold every slot.
-    """
-    if context_of(spark) is None:
-        spark.createDataFrame([(line,)], "value string").coalesce(1).write.mode(
-            "overwrite" if overwrite else "error"
-        ).text(path)
-        return
-    folder = Location(spark, path)
-    if overwrite:
-        folder.delete()
-    (folder / "_incomplete").write_text(line + "\n")
-    (folder / "_incomplete").move_to(folder / "part-00000")
-
-
-def read_lines(spark: SparkSession, folder: str, pattern: str) -> list[str]:
-    """The lines of the files that match a glob under `folder`. Another fit may remove some meanwhile."""
-    literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", folder)
-    try:
-        lines = spark.read.option("ignoreMissingFiles", True).text(f"{literal}/{pattern}")
-        return [line.value for line in lines.collect()]
-    except AnalysisException as error:
-        if "PATH_NOT_FOUND" in str(error):
-            raise FileNotFoundError(f"{folder}/{pattern}") from None
-        raise
-    except Exception as error:
-        if "ChecksumException" in str(error):
-            raise ModelFormatError("a file was changed or cut short after it was saved") from None
-        raise
+    # PySpark's own wrapper sends this to the thread's active session, which may be another one or none.
+    command = Command()
+    call = command.ml_command.fetch
+    call.obj_ref.id = ML_CONNECT_HELPER_ID
+    call.methods.add(method="handleOverwrite", args=serialize(spark.client, path, True))
+    spark.client.execute_command(command)

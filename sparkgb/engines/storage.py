@@ -12,6 +12,7 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkgb.core.folders import tidying
 from sparkgb.engines import blobs, files
 from sparkgb.engines.cluster import context_of
 from sparkgb.engines.jobs import Jobs
@@ -73,9 +74,14 @@ def _written(frame: DataFrame, jobs: Jobs) -> Kept:
     try:
         jobs.run("storing the rows", lambda: writer.parquet(path), may_be_slow=True)
     except BaseException:
-        files.remove(spark, path)
+        _discard(spark, path)
         raise
-    return Kept(spark.read.schema(blobs.SCHEMA).parquet(path), lambda: files.remove(spark, path))
+    return Kept(spark.read.schema(blobs.SCHEMA).parquet(path), lambda: _discard(spark, path))
+
+
+def _discard(spark: SparkSession, path: str) -> None:
+    with tidying(path):
+        files.remove(spark, path)
 
 
 @contextmanager

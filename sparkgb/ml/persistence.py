@@ -1,20 +1,16 @@
 """Saving and loading, in the layout that Spark ML's pipelines expect: see docs/formats.md."""
 
-import json
 import time
 from typing import Any, Self
 
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
+import sparkgb
+from sparkgb.core import stage_format
 from sparkgb.core.booster import Booster
 from sparkgb.core.errors import ModelFormatError
-from sparkgb.core.model_format import open_document
-from sparkgb.engines import files
-from sparkgb.engines.cluster import context_of
-
-FORMAT = "sparkgb-stage"
-VERSION = 1
+from sparkgb.engines import folders
 
 
 class Saved(MLReadable, MLWritable):
@@ -40,13 +36,37 @@ class Saved(MLReadable, MLWritable):
         return cls()
 
 
+def load_stage(spark: SparkSession, path: str, kind: Any = None) -> Any:
+    """The stage at `path`, as a `kind` or else as whichever of our classes saved it."""
+    folder = folders.for_saves(spark, path)
+    try:
+        metadata, state, booster = stage_format.read(folder)
+        kind = kind or _class_named(metadata["class"])
+        if metadata["class"] not in {f"sparkgb.{base.__name__}" for base in kind.__mro__}:
+            raise ModelFormatError(f"this is a {metadata['class']}, not a {kind.__name__}")
+        stage = kind._from_saved(state, None if booster is None else Booster.from_json(booster))
+        stage._resetUid(metadata["uid"])
+        return stage._restore_params(metadata["defaultParamMap"], metadata["paramMap"])
+    except ModelFormatError as error:
+        raise ModelFormatError(f"{path}: {error}") from None
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ModelFormatError(f"{path}: the saved metadata is damaged: {error!r}") from None
+
+
+def _class_named(name: str) -> type[Saved]:
+    kind = getattr(sparkgb, name.removeprefix("sparkgb."), None)
+    if not (isinstance(kind, type) and issubclass(kind, Saved)):
+        raise ModelFormatError(f"this is a {name}, which this release of sparkgb does not have")
+    return kind
+
+
 class _Writer(MLWriter):
     def __init__(self, stage: Any) -> None:
         super().__init__()
         self._stage = stage
 
     def save(self, path: str) -> None:
-        stage, spark, path = self._stage, self.sparkSession, str(path)
+        stage, spark = self._stage, self.sparkSession
         state, booster = stage._saved_state()
         owner = next(kind for kind in type(stage).__mro__ if kind.__module__.startswith("sparkgb."))
         metadata = {
@@ -55,26 +75,9 @@ class _Writer(MLWriter):
             "sparkVersion": spark.version,
             "uid": stage.uid,
             **stage._saved_params(),
-            "format": FORMAT,
-            "version": VERSION,
-            "hasBooster": booster is not None,
-            "state": state,
         }
-        folders = {"booster": booster.to_json()} if booster else {}
-        folders["metadata"] = json.dumps(metadata, separators=(",", ":"))  # last, as it marks a whole save
-        if context_of(spark) is None:
-            if self.shouldOverwrite:
-                files.remove(spark, path)
-            for name, text in folders.items():
-                files.write_folder(spark, f"{path}/{name}", text, overwrite=False)
-            return
-        target = files.Location(spark, path)
-        if not self.shouldOverwrite and not target.is_vacant():
-            raise FileExistsError(f"{path} already exists; use write().overwrite().save(path) to replace it")
-        with files.staging_folder(target) as staging:
-            for name, text in folders.items():
-                files.write_folder(spark, f"{staging.uri}/stage/{name}", text, overwrite=False)
-            files.move_into_place(staging / "stage", target)
+        saved = stage_format.Stage(metadata, state, booster.to_json() if booster else None)
+        stage_format.write(folders.for_saves(spark, str(path)), saved, self.shouldOverwrite)
 
 
 class _Reader(MLReader):
@@ -83,29 +86,4 @@ class _Reader(MLReader):
         self._kind = kind
 
     def load(self, path: str) -> Any:
-        try:
-            return self._load(str(path))
-        except ModelFormatError as error:
-            raise ModelFormatError(f"{path}: {error}") from None
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise ModelFormatError(f"{path}: the saved metadata is damaged: {error!r}") from None
-
-    def _load(self, path: str) -> Any:
-        metadata = open_document(
-            _read(self.sparkSession, path, "metadata"), FORMAT, VERSION, "estimator or model"
-        )
-        if metadata["class"] not in {f"sparkgb.{kind.__name__}" for kind in self._kind.__mro__}:
-            raise ModelFormatError(f"this is a {metadata['class']}, not a {self._kind.__name__}")
-        booster = (
-            Booster.from_json(_read(self.sparkSession, path, "booster")) if metadata["hasBooster"] else None
-        )
-        stage = self._kind._from_saved(metadata["state"], booster)
-        stage._resetUid(metadata["uid"])
-        return stage._restore_params(metadata["defaultParamMap"], metadata["paramMap"])
-
-
-def _read(spark: SparkSession, path: str, name: str) -> str:
-    try:
-        return "\n".join(files.read_lines(spark, path, name))
-    except FileNotFoundError:
-        raise ModelFormatError(f"there is no {name} folder, so this is not a whole sparkgb save") from None
+        return load_stage(self.sparkSession, str(path), self._kind)

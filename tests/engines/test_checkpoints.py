@@ -1,9 +1,17 @@
+from pathlib import Path
+
 import pytest
 
 from sparkgb import GBTRegressor, InputError, ModelFormatError
+from sparkgb.core import checkpoint
+from sparkgb.engines.checkpoints import Checkpoints
 from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, messy
-from tests.frames import to_frame
+from tests.frames import jobs_of, to_frame
+from tests.stores import Faults, mounted
+
+PARTS = (Path(__file__).parent.parent / "saved" / "checkpoint-1.jsonl").read_text().splitlines()
+(FIT,) = checkpoint.read(PARTS)
 
 
 class Stop(Exception):
@@ -53,3 +61,61 @@ def test_a_fit_resumes_only_from_its_own_whole_checkpoint(spark, tmp_path, monke
     assert resumed.booster.to_json() == calm.booster.to_json()
     assert resumed.summary.validationHistory == calm.summary.validationHistory
     assert not list(folder.iterdir())
+
+
+def lay_out(folder, texts, name="part-00000"):
+    for place, text in enumerate(texts):
+        part = folder / f"sparkgb-checkpoint-{FIT}" / f"{place:06d}" / name
+        part.parent.mkdir(parents=True)
+        part.write_text(text + "\n")
+
+
+@pytest.mark.parametrize("name", ["part-00000", "part-00000-5e1f-c000.txt"], ids=["classic", "connect"])
+@pytest.mark.parametrize("is_local", [True, False])
+def test_the_driver_reads_checkpoints_of_version_1_itself(spark, tmp_path, name, is_local):
+    lay_out(tmp_path / "check [points]", PARTS, name)
+    with mounted(spark, tmp_path) as store:
+        checkpoints = Checkpoints(spark, f"{tmp_path if is_local else store}/check [points]", FIT, 1)
+        resumed, jobs = jobs_of(spark, checkpoints.load)
+    assert jobs == [] and resumed.objective == checkpoint.read(PARTS)[FIT].objective
+
+
+@pytest.mark.parametrize("length", [0, 1, 300, -1])
+def test_a_part_that_was_cut_short_costs_only_its_rounds(spark, tmp_path, length):
+    first, second = PARTS
+    lay_out(tmp_path / "late", [first, second[:length]])
+    resumed = Checkpoints(spark, str(tmp_path / "late"), FIT, 1).load()
+    assert resumed.objective == checkpoint.read([first])[FIT].objective
+    lay_out(tmp_path / "early", [first[:length], second])
+    assert Checkpoints(spark, str(tmp_path / "early"), FIT, 1).load() is None
+
+
+def test_a_fit_on_a_remote_store_goes_on_after_a_write_was_cut_off(spark, tmp_path, monkeypatch, caplog):
+    frame = to_frame(spark, messy())
+    estimator = GBTRegressor(featuresCols=FEATURES, maxIter=12, maxDepth=2, checkpointInterval=2)
+    calm = estimator.fit(frame)
+
+    def stop(self, progress):
+        if progress.rounds >= 8:
+            raise Stop
+
+    with mounted(spark, tmp_path) as store:
+        estimator.setParams(checkpointDir=f"{store}/checks")
+        with monkeypatch.context() as patch, pytest.raises(Stop):
+            patch.setattr(ProgressDisplay, "__call__", stop)
+            estimator.fit(frame)
+        second = sorted(tmp_path.glob("checks/*/*/part-*"))[1]
+        second.write_text(second.read_text()[:300])
+        resumed = estimator.fit(frame)
+    assert "resuming after round 2" in caplog.text
+    assert resumed.booster.to_json() == calm.booster.to_json()
+    assert not list((tmp_path / "checks").iterdir())
+
+
+def test_a_checkpoint_that_cannot_be_removed_does_not_fail_a_finished_fit(
+    spark, tmp_path, monkeypatch, caplog
+):
+    lay_out(tmp_path, PARTS)
+    with Checkpoints(spark, str(tmp_path), FIT, 1):
+        Faults(monkeypatch, 0, "before", lasts=True)
+    assert f"stay in {tmp_path}: the store is down" in caplog.text

@@ -1,9 +1,15 @@
 """A real Spark Connect session."""
 
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from sparkgb import EngineError, GBTClassificationModel, GBTClassifier
+from sparkgb import EngineError, GBTClassificationModel, GBTClassifier, InputError
+from sparkgb.core import checkpoint
+from sparkgb.engines.checkpoints import Checkpoints
 from tests.application import Application
 from tests.data import FEATURES, messy, train
 from tests.frames import columns_of, to_frame
@@ -11,6 +17,7 @@ from tests.frames import columns_of, to_frame
 pytestmark = pytest.mark.cluster
 
 TABLE = messy(classes=3)
+SAVED = Path(__file__).parent.parent / "saved"
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +89,89 @@ def test_where_persist_is_refused(app, tmp_path, has_folder):
                 patch.setenv("SPARKML_TEMP_DFS_PATH", str(tmp_path))
             fit(spark, rounds=9)
         assert not list(tmp_path.iterdir())
+
+
+def test_everything_works_from_a_plain_thread(app, tmp_path):
+    @app.run
+    def _(spark):
+        def work():
+            path = str(tmp_path / "model")
+            model = fit(spark, rounds=2, checkpointDir=tmp_path / "checks", checkpointInterval=1)
+            model.save(path)
+            with pytest.raises(FileExistsError):
+                model.save(path)
+            model.write().overwrite().save(path)
+            model.write().session(spark).overwrite().save(path)
+            for reader in (GBTClassificationModel.read(), GBTClassificationModel.read().session(spark)):
+                assert reader.load(path).booster.to_json() == model.booster.to_json()
+
+        with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
+            patch.setenv("SPARKML_TEMP_DFS_PATH", str(tmp_path / "temp"))
+            pool.submit(work).result()
+        assert not [*(tmp_path / "checks").iterdir(), *(tmp_path / "temp").iterdir()]
+        assert len(list(tmp_path.rglob("part-*"))) == 2
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+@pytest.mark.parametrize("fault", ["refused", "cut short", "lost"])
+def test_the_old_model_outlives_a_write_that_fails(app, tmp_path, failing, fault):
+    @app.run
+    def _(spark):
+        path = str(shutil.copytree(SAVED / "stage-1", tmp_path / "model"))
+        writer = type(spark.range(1).write)
+        write, calls = writer.text, iter(range(100))
+
+        def text(self, folder, **options):
+            if next(calls) != failing:
+                write(self, folder, **options)
+            elif fault == "cut short":
+                write(self, folder, **options)
+                (part,) = Path(folder).glob("part-*.txt")
+                part.write_text(part.read_text()[:30])
+            elif fault == "refused":
+                raise OSError("the store is down")
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError):
+            patch.setattr(writer, "text", text)
+            GBTClassifier(maxIter=7).write().overwrite().save(path)
+        assert GBTClassificationModel.load(path).summary.bestIteration == 4
+        GBTClassifier(maxIter=7).write().overwrite().save(path)
+        assert GBTClassifier.load(path).getMaxIter() == 7 and len(list(tmp_path.rglob("part-*"))) == 2
+
+
+def test_a_param_that_is_larger_than_a_message(app, tmp_path):
+    @app.run
+    def _(spark):
+        name = "x" * (130 << 20)
+        GBTClassifier(labelCol=name).save(str(tmp_path / "large"))
+        is_same = GBTClassifier.load(str(tmp_path / "large")).getLabelCol() == name
+        assert is_same and max(file.stat().st_size for file in tmp_path.rglob("part-*")) < 16 << 20
+        shutil.rmtree(tmp_path / "large")
+
+
+def test_checkpoints_of_version_1_with_a_part_cut_short(app, tmp_path):
+    @app.run
+    def _(spark):
+        first, second = (SAVED / "checkpoint-1.jsonl").read_text().splitlines()
+        ((identity, expected),) = checkpoint.read([first]).items()
+        own = tmp_path / f"sparkgb-checkpoint-{identity}"
+        (own / "000000").mkdir(parents=True)
+        (own / "000000" / "part-00000").write_text(first + "\n")
+        spark.createDataFrame([(second,)]).coalesce(1).write.text(str(own / "000003"))
+        assert len(Checkpoints(spark, str(tmp_path), identity, 1).load().objective) > len(expected.objective)
+        next(own.glob("000003/part-*")).write_text(second[:300])
+        assert Checkpoints(spark, str(tmp_path), identity, 1).load().objective == expected.objective
+
+
+def test_a_checkpoint_folder_that_executors_do_not_share_is_named(app, tmp_path):
+    @app.run
+    def _(spark):
+        writer = type(spark.range(1).write)
+        write = writer.text
+
+        def on_an_executors_own_disk(self, _, **options):
+            write(self.mode("append"), str(tmp_path / "elsewhere"), **options)
+
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(InputError, match="all nodes must share"):
+            patch.setattr(writer, "text", on_an_executors_own_disk)
+            fit(spark, rounds=2, checkpointDir=tmp_path / "checks", checkpointInterval=1)

@@ -1,12 +1,8 @@
 """With the rest of Spark ML."""
 
-import json
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pytest
-from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml import Pipeline
 from pyspark.ml.classification import OneVsRest
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
 from pyspark.ml.feature import VectorAssembler
@@ -14,35 +10,14 @@ from pyspark.ml.regression import LinearRegression
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder, TrainValidationSplit
 
 from sparkgb import (
-    GBTClassificationModel,
     GBTClassifier,
-    GBTRegressionModel,
     GBTRegressor,
-    InputError,
-    Loss,
-    ModelFormatError,
-    RandomForestClassifier,
     bias_variance,
 )
-from tests.data import FEATURES, messy
+from tests.data import messy
 from tests.frames import columns_of, jobs_of, to_frame
 
 floor = pytest.mark.floor
-
-
-@floor
-def test_a_pipeline_with_jvm_stages_saves_and_loads(spark, tmp_path):
-    frame = to_frame(spark, messy(classes=3))
-    stages = [
-        VectorAssembler(inputCols=["b", "count"], outputCol="features"),
-        RandomForestClassifier(numTrees=3),
-    ]
-    Pipeline(stages=stages).save(str(tmp_path / "recipe"))
-    model = Pipeline.load(str(tmp_path / "recipe")).fit(frame)
-    model.save((tmp_path / "model").as_uri())
-    loaded = PipelineModel.load((tmp_path / "model").as_uri())
-    assert loaded.stages[1].uid == stages[1].uid and loaded.stages[1].summary == model.stages[1].summary
-    assert loaded.transform(frame).collect() == model.transform(frame).collect()
 
 
 def test_cross_validation_in_parallel(vectors, tmp_path):
@@ -130,79 +105,6 @@ def test_transform_reads_stored_vectors_and_lets_filters_through(spark, classifi
         "GreaterThan(label,0.5)"
         in scored.where("label > 0.5")._jdf.queryExecution().executedPlan().toString()
     )
-
-
-def test_a_notebooks_loss_trains_and_its_model_scores_without_it(spark, tmp_path):
-    class Cautious(Loss):
-        def value(self, y, f):
-            return np.where(f > y, 4, 1) * (f - y) ** 2 / 2
-
-        def gradient(self, y, f):
-            return np.where(f > y, 4, 1) * (f - y)
-
-    frame = to_frame(spark, messy())
-    model = GBTRegressor(featuresCols=FEATURES, lossType=Cautious(), maxIter=5).fit(frame)
-    model.save(str(tmp_path / "model"))
-    assert not any(b"Cautious" in file.read_bytes() for file in tmp_path.rglob("part-*"))
-    loaded = GBTRegressionModel.load(str(tmp_path / "model"))
-    label, prediction = columns_of(loaded.transform(frame), "label", "prediction")
-    np.testing.assert_array_equal(prediction, model.booster.predict(messy()))
-    assert (prediction < label).mean() > 0.55
-    with pytest.raises(InputError, match="needs the Loss"):
-        loaded.pseudoResiduals(frame)
-
-
-@floor
-def test_an_estimator_keeps_its_params_and_its_initial_model(spark, regressor, tmp_path):
-    path = str(tmp_path / "a [saved] one")
-    GBTRegressor(maxIter=1).save(path)
-    estimator = GBTRegressor(initialModel=regressor, monotoneConstraints={"a": -1}, seed=2**40)
-    with pytest.raises(FileExistsError):
-        estimator.save(path)
-    estimator.write().overwrite().save(path)
-    loaded = GBTRegressor.load(path)
-    assert loaded.getInitialModel().to_json() == regressor.booster.to_json()
-    assert (loaded.getMonotoneConstraints(), loaded.getSeed(), loaded.isSet("maxIter")) == (
-        {"a": -1},
-        2**40,
-        False,
-    )
-
-
-@floor
-def test_a_stage_of_format_1_still_opens(spark):
-    saved = Path(__file__).parent.parent / "saved"
-    model = GBTClassificationModel.load(str(saved / "stage-1"))
-    cases = json.loads((saved / "model-1-predictions.json").read_text())
-    rows = [tuple(row[name] for name in FEATURES) for row in cases["rows"]]
-    scored = model.transform(spark.createDataFrame(rows, "a double, b double, count long, town string"))
-    assert columns_of(scored, "probability").tolist() == cases["probabilities"]
-    assert model.getPredictedLabelCol() == "guess" and model.summary.bestIteration == 4
-
-
-@pytest.mark.parametrize(
-    ("part", "edit", "message"),
-    [
-        ("booster", lambda text: text[:200], "cut short"),
-        ("booster", lambda text: "", "cut short"),
-        ("booster", lambda text: text.replace('"feature":[', '"feature":[0,'), "damaged"),
-        ("booster", lambda text: text.replace('"version":1', '"version":7'), "upgrade"),
-        ("booster", None, "no booster"),
-        ("metadata", lambda text: text.replace('"version":1', '"version":7'), "upgrade"),
-        (
-            "metadata",
-            lambda text: text.replace("sparkgb.GBTClassificationModel", "os.system"),
-            "not a GBTClassificationModel",
-        ),
-        ("metadata", lambda text: text.replace('"maxIter":5', '"maxIter":"x"'), "damaged"),
-    ],
-)
-def test_a_damaged_save_gets_a_clear_error(classifier, tmp_path, part, edit, message):
-    classifier.save(str(tmp_path / "model"))
-    file = tmp_path / "model" / part / "part-00000"
-    file.write_text(edit(file.read_text())) if edit else shutil.rmtree(file.parent)
-    with pytest.raises(ModelFormatError, match=message):
-        GBTClassificationModel.load(str(tmp_path / "model"))
 
 
 def test_bias_variance_and_noise(spark):
