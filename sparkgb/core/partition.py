@@ -15,7 +15,8 @@ class Partition:
     """
 
     def __init__(self, bins: BinnedRows, layout: Layout, order: np.ndarray) -> None:
-        self._bins = (bins.tiles, bins.ends, bins.entries, *layout)
+        # The tiles' type varies, and Numba 0.57 confuses long tuples that differ only in their first item.
+        self._tiles, self._bins = bins.tiles, (bins.ends, bins.entries, *layout)
         self._first_dense, self._rows = bins.first_dense(layout), bins.tiles.shape[1]
         self.order = order
         self.ranges = np.zeros((0, 2, 2), np.int64)  # node x (sample, rest) x (start, stop)
@@ -45,7 +46,7 @@ class Partition:
             np.empty(2**16, np.uint8),
         )
         sizes = (self._followed, splits.roots, self._first_dense)
-        _split(sizes, tuple(splits[1:]), self._bins, self.order, ranges, *scratch)
+        _split(sizes, tuple(splits[1:]), self._tiles, self._bins, self.order, ranges, *scratch)
         self.ranges, self._followed = ranges, len(splits.node)
 
     def add_leaves(self, leaves: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
@@ -77,6 +78,7 @@ def _sparse_bin(entries: np.ndarray, first: int, last: int, zero_bin: int) -> in
 def _split(
     sizes: tuple,
     splits: tuple,
+    tiles: np.ndarray,
     bins: tuple,
     order: np.ndarray,
     ranges: np.ndarray,
@@ -86,7 +88,7 @@ def _split(
 ) -> None:
     followed, roots, first_dense = sizes
     nodes, features, mask_starts, masks = splits
-    tiles, ends, entries, offsets, zero_bins = bins
+    ends, entries, offsets, zero_bins = bins
     bits = np.iinfo(tiles.dtype).bits // TILE
     for split in range(followed, len(nodes)):
         feature = features[split]

@@ -81,18 +81,18 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
 
     def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, Fitted]]:
         """Fits that use the same columns read the rows once, and find their bins once for each maxBins."""
-        return _Grid(dataset, [self.copy(params)._resolved() for params in paramMaps])
+        return _Grid(dataset, [self.copy(params)._resolved(dataset) for params in paramMaps])
 
     def _fit(self, dataset: DataFrame) -> Fitted:
-        return next(_Grid(dataset, [self._resolved()]))[1]
+        return next(_Grid(dataset, [self._resolved(dataset)]))[1]
 
-    def _resolved(self) -> Self:
+    def _resolved(self, frame: DataFrame) -> Self:
         """With what it inherits set."""
         return self
 
     def _explicit(self, name: str) -> Any:
         """None where the core is left to choose, or to take the initial model's."""
-        is_left = name in (*KEPT_BY_THE_CORE, "earlyStoppingRounds", "validationTol")
+        is_left = name in (*KEPT_BY_THE_CORE, "featuresCols", "earlyStoppingRounds", "validationTol")
         return None if is_left and self.hasParam(name) and not self.isSet(name) else self._optional(name)
 
     def _settings(self) -> Settings:
@@ -117,7 +117,7 @@ class TreeEstimator(TreeSetters, Estimator[Fitted], Saved):
         )
 
     def _roles(self, frame: DataFrame) -> Roles:
-        listed = self.getFeaturesCols()
+        listed = self._explicit("featuresCols")
         roles = Roles(
             features=self.getOrDefault("featuresCol") if listed is None else tuple(listed),
             categorical=tuple(self._explicit("categoricalCols") or ()),

@@ -2,8 +2,11 @@
 
 from typing import Any, Self
 
+from pyspark.sql import DataFrame
+
 from sparkgb.core import continuation
 from sparkgb.core.booster import Booster
+from sparkgb.ml import columns
 from sparkgb.ml.params import GradientParams
 
 # A Booster records these, and the core takes them from there.
@@ -57,7 +60,9 @@ class Inheriting(GradientParams):
             )
             if "featuresCol" in given and given["featuresCol"] != "features":
                 values.pop("featuresCols", None)
-        if self.isSet("featuresCol") or self.isSet("featuresCols"):
+        if self._paramMap.get(self.getParam("featuresCol"), "features") != "features" or self.isSet(
+            "featuresCols"
+        ):
             values = {name: value for name, value in values.items() if not name.startswith("featuresCol")}
         return {name: value for name, value in values.items() if self.hasParam(name)}
 
@@ -68,11 +73,15 @@ class Inheriting(GradientParams):
             name: value for name, value in inherited if not self.isSet(name) and name not in KEPT_BY_THE_CORE
         }
 
-    def _resolved(self) -> Self:
+    def _resolved(self, frame: DataFrame) -> Self:
         initial = self.getInitialModel()
         if initial is not None:
             continuation.check_kind(getattr(initial, "booster", initial), self.hasParam("probabilityCol"))
-        return self.copy()._set(**self._to_pass_on())._setDefault(**self._usual)
+        values = self._to_pass_on()
+        is_assembled = "featuresCols" in values and columns.has(frame, "features")
+        if is_assembled and not all(columns.has(frame, name) for name in values["featuresCols"]):
+            del values["featuresCols"]
+        return self.copy()._set(**values)._setDefault(**self._usual)
 
     def _saved_params(self) -> dict[str, dict[str, Any]]:
         """Only the initial model's Booster is saved, so what came from its Params is saved as set."""
