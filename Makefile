@@ -4,7 +4,7 @@ FLOOR = .venv-floor
 FLOOR_VERSIONS = pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 numba==0.57.1 'pyzmq==24.*'
 BENCHMARK = .venv-benchmark
 
-.PHONY: demo test test-cluster test-floor lint benchmark-env prerequisites
+.PHONY: demo test test-cluster test-floor lint params benchmark-env prerequisites
 
 demo: $(VENV)/demo
 	$(VENV)/bin/python jobs/demo.py
@@ -24,6 +24,10 @@ lint: $(VENV)/test
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+
+# After a change to the Params' declarations.
+params: $(VENV)/test
+	$(VENV)/bin/python -m sparkgb.ml.params.generate
 
 benchmark-env: $(BENCHMARK)/benchmark
 

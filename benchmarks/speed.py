@@ -22,6 +22,8 @@ from benchmarks.common import (
     timed,
 )
 from benchmarks.shapes import other_shapes
+from sparkgb.core.boost import training
+from sparkgb.core.boost.local import LocalEngine
 from sparkgb.ml.udfs import as_rows
 
 HEADER = ["Work", "sparkgb, s", "peer", "peer, s", "ratio", "held out: sparkgb", "peer"]
@@ -118,13 +120,13 @@ def first_fit(make, folder):
 def compiling(folder):
     from numba.core.event import install_timer
 
-    from sparkgb.core.local import LocalData
-    from sparkgb.core.settings import Settings
+    from sparkgb.core.boost.settings import Settings
 
     seconds = []
     with install_timer("numba:compile", seconds.append):
-        LocalData([pq.read_table(folder / "test")], has_classes=True).train(
-            Settings(loss="logistic", rounds=2)
+        training.train(
+            LocalEngine([pq.read_table(folder / "test")], has_classes=True),
+            Settings(loss="logistic", rounds=2),
         )
     return seconds[0]
 
@@ -147,20 +149,19 @@ def alone(options):
     import lightgbm
     import xgboost
 
-    from sparkgb.core.boosting import boost
-    from sparkgb.core.fit import Fit
-    from sparkgb.core.local import LocalData
+    from sparkgb.core.boost.fit import Fit
+    from sparkgb.core.boost.loop import boost
 
     folder = reference_folder(options.kit, options.work)
     table, test = pq.read_table(folder / "train").slice(0, 1_000_000), pq.read_table(folder / "test")
     x, held = (part.drop(["label"]).to_pandas().to_numpy() for part in (table, test))
-    y, data = table["label"].to_numpy(), LocalData([table], has_classes=True)
-    fit = Fit(data.prepared, ours()._settings())
-    binned = [data.rows(fit) for _ in range(options.repeats)]
-    data.train(ours(maxIter=2)._settings())
+    y, data = table["label"].to_numpy(), LocalEngine([table], has_classes=True)
+    fit = Fit(data.prepared(), ours()._settings())
+    binned = [data.rows(fit.binner) for _ in range(options.repeats)]
+    training.train(data, ours(maxIter=2)._settings())
 
     def boosting():
-        plan, progress = fit.open(None)
+        plan, progress = fit.begin(None)
         boost(binned.pop(), plan, progress, lambda report: None)
         return progress
 

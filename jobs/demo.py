@@ -14,7 +14,7 @@ from sparkgb import GBTClassificationModel, GBTClassifier
 from sparkgb.cli import progress_on_stderr
 from sparkgb.cli.metrics import measure
 from sparkgb.cli.session import spark_session
-from sparkgb.core.errors import SparkGBError
+from sparkgb.core.base.errors import SparkGBError
 
 # All known before departure. Text columns and missing values go in as they are.
 FEATURES = [

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sparkgb.core.booster import Booster
-from sparkgb.core.errors import (
+from sparkgb.core.base.errors import (
     EngineError,
     InputChangedError,
     InputError,
@@ -12,9 +11,10 @@ from sparkgb.core.errors import (
     ModelFormatError,
     SparkGBError,
 )
-from sparkgb.core.losses import Loss
+from sparkgb.core.model.booster import Booster
 
 if TYPE_CHECKING:
+    from sparkgb.core.boost.losses.loss import Loss
     from sparkgb.ml.adaboost import AdaBoostClassificationModel, AdaBoostClassifier
     from sparkgb.ml.decomposition import BiasVariance, bias_variance
     from sparkgb.ml.forest import (
@@ -53,10 +53,16 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """Spark's classes load on first use, so that a Booster needs no pyspark and a worker stays small."""
+        """The rest loads on first use, so that a Booster needs no pyspark and no training code."""
         if name in __all__:
-            for module in ("gbt", "adaboost", "forest", "decomposition"):
-                if found := getattr(import_module(f"sparkgb.ml.{module}"), name, None):
+            for module in (
+                "core.boost.losses.loss",
+                "ml.gbt",
+                "ml.adaboost",
+                "ml.forest",
+                "ml.decomposition",
+            ):
+                if found := getattr(import_module(f"sparkgb.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'sparkgb' has no attribute {name!r}")
 

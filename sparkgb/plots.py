@@ -15,14 +15,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pyspark.sql import functions as F
 
-from sparkgb.core import links, tables
-from sparkgb.core.booster import Booster
-from sparkgb.core.chunks import read_features
-from sparkgb.core.classes import Label
-from sparkgb.core.errors import InputError
-from sparkgb.core.features import Features, Sparse, Text
-from sparkgb.core.schema import DATE, TIMESTAMP
-from sparkgb.core.shap import Explainer
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.data import tables
+from sparkgb.core.data.classes import Label
+from sparkgb.core.data.features import Features, Sparse, Text
+from sparkgb.core.data.raw_blocks import read_features
+from sparkgb.core.data.schema import DATE, TIMESTAMP
+from sparkgb.core.model import links
+from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.shap import Explainer
 from sparkgb.ml.model import TreeModel
 from sparkgb.ml.views import condition, standing_alone
 
@@ -64,8 +65,8 @@ def shap_summary(
     """A dot for each row and feature, at its SHAP value. With many classes, `label` picks one."""
     booster, features = model.booster, _sample(model, data, rows)
     place, used = _class_place(booster, label), booster.predictor.used
-    pieces = Explainer(booster.trees, booster.predictor).pieces(features, None)
-    values = np.concatenate([piece[:, min(place, len(booster.start) - 1), :-1] for piece in pieces])
+    batches = Explainer(booster.trees, booster.predictor).batches(features, None)
+    values = np.concatenate([batch[:, min(place, len(booster.start) - 1), :-1] for batch in batches])
     values *= -1 if booster.classes and booster.link == "logit" and place == 0 else 1
     shown = np.argsort(np.abs(values).mean(axis=0), kind="stable")[-top:]
     figure, axes = _figure(1.5 + 0.35 * len(shown))

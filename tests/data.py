@@ -4,8 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from sparkgb import Loss
-from sparkgb.core.local import LocalData
-from sparkgb.core.settings import Settings
+from sparkgb.core.boost import training
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.losses.registry import LOSS_PARAMS
+from sparkgb.core.boost.settings import Settings
 
 FEATURES = ["a", "b", "count", "town"]
 
@@ -47,17 +49,20 @@ def as_vectors(x, y, is_sparse):
     )
 
 
-def shards_of(table, count, seed=0):
-    """Shuffled into shards of uneven size, of which one is empty."""
+def partitions_of(table, count, seed=0):
+    """Shuffled into tables of uneven size, of which one is empty."""
     random = np.random.default_rng(seed)
     cuts = np.sort(random.integers(0, len(table), count - 1))
     return [table.take(rows) for rows in np.split(random.permutation(len(table)), cuts)] + [table.slice(0, 0)]
 
 
 def run(tables, has_classes=False, **settings):
+    """A loss's own numbers go by the names of their Params."""
     tables = tables if isinstance(tables, list) else [tables]
-    settings = Settings(**{"rounds": 5, "loss": "logistic" if has_classes else "squared"} | settings)
-    return LocalData(tables, has_classes, settings.max_bins).train(settings)
+    usual = {"rounds": 5, "loss": "logistic" if has_classes else "squared"}
+    usual["loss_params"] = {name: settings.pop(name) for name in LOSS_PARAMS if name in settings}
+    booster, _, progress, _ = training.train(LocalEngine(tables, has_classes), Settings(**usual | settings))
+    return booster, progress
 
 
 def train(tables, has_classes=False, **settings):

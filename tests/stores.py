@@ -3,7 +3,7 @@
 import uuid
 from contextlib import contextmanager
 
-from sparkgb.core.folders import LocalFolder
+from sparkgb.core.base.folders import LocalFolder
 from tests.frames import setting
 
 

@@ -21,8 +21,9 @@ from sparkgb import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sparkgb.core import checkpoint
-from sparkgb.core.local import LocalData
+from sparkgb.core.boost import checkpoint
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.training import train
 from tests.data import as_vectors, messy
 
 pytestmark = pytest.mark.floor
@@ -155,17 +156,16 @@ CASES = {
 
 def digests_of(estimator, table):
     """Of the model with its histories, and the name by which a checkpoint of this fit is known."""
-    data, settings = (
-        LocalData([table], estimator.hasParam("probabilityCol"), estimator.getMaxBins()),
-        estimator._settings(),
-    )
-    booster, progress = data.train(settings)
+    engine, settings = LocalEngine([table], estimator.hasParam("probabilityCol")), estimator._settings()
+    booster, _, progress, _ = train(engine, settings)
     text = booster.to_json() + json.dumps([progress.objective, progress.validation])
-    return f"{hashlib.sha256(text.encode()).hexdigest()[:24]} {checkpoint.identity(data.prepared, settings)}"
+    return (
+        f"{hashlib.sha256(text.encode()).hexdigest()[:24]} {checkpoint.identity(engine.prepared(), settings)}"
+    )
 
 
 def cases():
-    first = LocalData([messy(seed=1)], has_classes=False).train(gbt(lossType="huber")._settings())[0]
+    first = train(LocalEngine([messy(seed=1)], has_classes=False), gbt(lossType="huber")._settings()).booster
     return CASES | {"more rounds": (gbt(initialModel=first), messy())}
 
 

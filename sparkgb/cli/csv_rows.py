@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from sparkgb.cli.failure import root_cause
-from sparkgb.core.errors import InputError
+from sparkgb.core.base.errors import InputError
 
 log = logging.getLogger("sparkgb")
 

@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sparkgb.cli.csv_rows import shorten
-from sparkgb.core.errors import InputError
+from sparkgb.core.base.errors import InputError
 from sparkgb.ml.columns import column
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "null", "nan")

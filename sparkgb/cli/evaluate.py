@@ -6,7 +6,7 @@ from sparkgb.cli.metrics import measure, to_json
 from sparkgb.cli.models import load_model, read_for
 from sparkgb.cli.session import spark_session
 from sparkgb.cli.sources import Source
-from sparkgb.core.errors import InputError
+from sparkgb.core.base.errors import InputError
 
 
 def evaluate(options: Namespace) -> None:

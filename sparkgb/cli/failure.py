@@ -5,7 +5,7 @@ import re
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
-from sparkgb.core.errors import SparkGBError
+from sparkgb.core.base.errors import SparkGBError
 
 LONGEST_MESSAGE = 500
 

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
 from sparkgb.cli.models import is_classifier, param
-from sparkgb.core.errors import InputError
+from sparkgb.core.base.errors import InputError
 from sparkgb.ml.columns import column
 
 # Keeps one confident mistake from making the log loss infinite, as in Spark's evaluator.

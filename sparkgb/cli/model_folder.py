@@ -13,10 +13,10 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkgb.core.errors import InputError, ModelFormatError
-from sparkgb.core.folders import Folder, tidying
-from sparkgb.engines import folders
-from sparkgb.engines.files import Location
+from sparkgb.core.base.errors import InputError, ModelFormatError
+from sparkgb.core.base.folders import Folder, tidying
+from sparkgb.engines.spark import folders
+from sparkgb.engines.spark.files import Location
 from sparkgb.ml.persistence import load_stage
 
 METRICS_FILE = "metrics.json"

@@ -7,8 +7,8 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkgb.cli.sources import Source
-from sparkgb.core.errors import InputError
-from sparkgb.engines.files import Location
+from sparkgb.core.base.errors import InputError
+from sparkgb.engines.spark.files import Location
 
 METRICS_FILE = "metrics.json"
 PREDICTED_LABEL = "predictedLabel"

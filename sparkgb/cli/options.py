@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from sparkgb.cli.csv_rows import QUOTE_STYLES, Dialect
 from sparkgb.cli.csv_types import Notation
 from sparkgb.cli.sources import FORMATS
-from sparkgb.core.errors import SparkGBError
+from sparkgb.core.base.errors import SparkGBError
 
 REQUIRED = {
     "train": ("data", "task", "model"),

@@ -13,8 +13,8 @@ from sparkgb.cli.models import PREDICTED_LABEL, is_classifier, load_model, param
 from sparkgb.cli.options import UsageError
 from sparkgb.cli.session import spark_session
 from sparkgb.cli.sources import Source
-from sparkgb.core.errors import InputError
-from sparkgb.engines.files import Location, move_into_place, refuse_overlap, staging_folder
+from sparkgb.core.base.errors import InputError
+from sparkgb.engines.spark.files import Location, move_into_place, refuse_overlap, staging_folder
 from sparkgb.ml.columns import column
 
 ONE_FILE = re.compile(r"\.(?P<suffix>csv|tsv)(?P<gzip>\.gz)?$", re.IGNORECASE)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
-from sparkgb.core.errors import SparkGBError
+from sparkgb.core.base.errors import SparkGBError
 
 # Applied to a session that we start, unless it was given a value.
 SQL_DEFAULTS = {

@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkgb.cli.csv_rows import Dialect, read_rows
 from sparkgb.cli.csv_types import Notation, apply_types
-from sparkgb.core.errors import InputError
-from sparkgb.engines.files import Location
+from sparkgb.core.base.errors import InputError
+from sparkgb.engines.spark.files import Location
 from sparkgb.ml.columns import column
 
 log = logging.getLogger("sparkgb")

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparkgb.core.jit import inline, kernel
+from sparkgb.core.base.jit import inline, kernel
 
 MAX_ROWS = 2**35  # rows that the limbs of an exact sum have room for
 
@@ -194,3 +194,11 @@ def _accumulate(values: np.ndarray, limbs: np.ndarray) -> None:
 def _accumulate_runs(values: np.ndarray, ends: np.ndarray, limbs: np.ndarray) -> None:
     for run in range(len(limbs)):
         _accumulate(values[ends[run] : ends[run + 1]], limbs[run])
+
+
+def sum_of_rows(matrix: np.ndarray) -> np.ndarray:
+    """Added in order: the order of `np.sum` depends on the shape."""
+    total = matrix[0].copy()
+    for row in matrix[1:]:
+        total += row
+    return total

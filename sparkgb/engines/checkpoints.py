@@ -6,12 +6,12 @@ from collections import defaultdict
 
 from pyspark.sql import SparkSession
 
-from sparkgb.core import checkpoint
-from sparkgb.core.errors import InputError, ModelFormatError
-from sparkgb.core.fit import Fit
-from sparkgb.core.folders import tidying
-from sparkgb.core.progress import Progress
-from sparkgb.engines import folders
+from sparkgb.core.base.errors import InputError, ModelFormatError
+from sparkgb.core.base.folders import tidying
+from sparkgb.core.boost import checkpoint
+from sparkgb.core.boost.fit import Fit
+from sparkgb.core.boost.progress import Progress
+from sparkgb.engines.spark import folders
 
 logger = logging.getLogger("sparkgb")
 
@@ -23,7 +23,7 @@ _recognised: set[str] = set()
 
 
 class Checkpoints:
-    def __init__(self, spark: SparkSession, folder: str, identity: str, interval: int) -> None:
+    def __init__(self, spark: SparkSession, folder: str, interval: int, identity: str) -> None:
         self._folder, self._files = folder.rstrip("/"), folders.for_checkpoints(spark, folder)
         self._identity, self._interval = identity, interval
         self._saved = 0

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from sparkgb.core.local import LocalData
-from sparkgb.core.settings import Settings
-from sparkgb.engines.cluster import context_of
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.settings import Settings
+from sparkgb.core.boost.training import train
+from sparkgb.engines.spark.cluster import context_of
 
 _once = threading.Lock()  # never released
 
@@ -36,4 +37,4 @@ def fit_made_up_rows() -> None:
     """Two levels deep, so that rows are moved between nodes too."""
     x = np.arange(200.0)
     table = pa.table({"x": x, "label": x // 50 % 2})
-    LocalData([table], has_classes=True).train(Settings(loss="logistic", rounds=1, max_depth=2))
+    train(LocalEngine([table], has_classes=True), Settings(loss="logistic", rounds=1, max_depth=2))

@@ -13,17 +13,17 @@ from typing import Any
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
-from sparkgb.core.binning import Layout
-from sparkgb.core.blocks import Block, joined
-from sparkgb.core.errors import EngineError, SparkGBError
-from sparkgb.core.packing import Arrays
-from sparkgb.core.preparation import Binner
-from sparkgb.core.requests import Request, Result, Together
-from sparkgb.core.trees import Ensemble
-from sparkgb.engines import blobs, cluster, storage
+from sparkgb.core.base.errors import EngineError, SparkGBError
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.binning import Layout
+from sparkgb.core.binned.blocks import Block, joined
+from sparkgb.core.binned.requests import Request, Result, Together
+from sparkgb.core.binned.round_trees import Ensemble
+from sparkgb.core.prepare.preparation import Binner
 from sparkgb.engines.dataset import Dataset
-from sparkgb.engines.jobs import ATTEMPTS, is_cancellation
-from sparkgb.engines.passes import aggregate
+from sparkgb.engines.spark import cluster, records, storage
+from sparkgb.engines.spark.jobs import ATTEMPTS, is_cancellation
+from sparkgb.engines.spark.passes import aggregate
 
 # Rounds between folds. A fold is one more job, but until then every job applies the new trees again.
 FOLD_EVERY, FOLD_LARGE_EVERY = 8, 2
@@ -98,11 +98,11 @@ class DataFrameRows:
             self._partitions = self._workers or _partition_count(dataset, self._binner)
             blocks = dataset.blocks(self._binner, self._partitions)
             self._base = storage.keep(blocks, StorageLevel.MEMORY_AND_DISK_DESER, dataset.jobs)
-        is_large = dataset.census.rows * self._binner.scores > self._partitions * _LARGE_TASK_SCORES
+        is_large = dataset.info.rows * self._binner.scores > self._partitions * _LARGE_TASK_SCORES
         is_due = len(model) - self._folded_rounds >= (FOLD_LARGE_EVERY if is_large else FOLD_EVERY)
         if is_due and self._base.is_stored:
             folded = storage.detach(
-                blobs.transform(self._frame(), partial(_stored, self._load())), dataset.jobs
+                records.transform(self._frame(), partial(_stored, self._load())), dataset.jobs
             )
             self._forget_folded()
             self._folded, self._folded_rounds = folded, len(model)
@@ -110,7 +110,7 @@ class DataFrameRows:
             aggregate, self._frame(), self._partitions, self._load(), request, dataset.answer_budget
         )
         answer, seen = dataset.jobs.run(f"round {len(model) + 1}, {request.description}", job)
-        return answer if seen.fingerprint == dataset.census.fingerprint else None
+        return answer if seen.fingerprint == dataset.info.fingerprint else None
 
     def _frame(self) -> DataFrame:
         kept = self._folded or self._base

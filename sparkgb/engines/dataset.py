@@ -1,4 +1,4 @@
-"""A fit's input, read once and kept on the executors' disks as chunks. Both engines start from here."""
+"""A fit's input, read once and kept on the executors' disks as raw blocks. Both engines start from here."""
 
 import math
 from collections.abc import Iterator
@@ -7,19 +7,19 @@ from functools import partial
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
-from sparkgb.core.census import TakeCensus
-from sparkgb.core.chunks import Chunk, Source, read_chunks
-from sparkgb.core.errors import InputChangedError
-from sparkgb.core.packing import Arrays
-from sparkgb.core.preparation import Binner, Prepared, prepare
-from sparkgb.core.requests import Request, Result, Together
-from sparkgb.core.schema import Schema
-from sparkgb.core.survey import Summarise
-from sparkgb.engines import blobs, storage
-from sparkgb.engines.cluster import context_of
-from sparkgb.engines.jobs import Jobs
+from sparkgb.core.base.errors import InputChangedError
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.requests import Request, Result, Together
+from sparkgb.core.data.raw_blocks import RawBlock, Source, read_raw_blocks
+from sparkgb.core.data.schema import Schema
+from sparkgb.core.prepare.bin_finding import SketchFeatures
+from sparkgb.core.prepare.counting import CountRows
+from sparkgb.core.prepare.preparation import Binner, Prepared, prepare
 from sparkgb.engines.options import Options
-from sparkgb.engines.passes import Seen, aggregate, merge_answers, passing_through
+from sparkgb.engines.spark import records, storage
+from sparkgb.engines.spark.cluster import context_of
+from sparkgb.engines.spark.jobs import Jobs
+from sparkgb.engines.spark.passes import Seen, aggregate, merge_answers, passing_through
 
 _LEAST_TASK_VALUES = 2**20
 _BLOCKS_PER_PARTITION = 64  # at least, so that the shuffle deals out even shares
@@ -41,11 +41,12 @@ class Dataset:
         self.answer_budget = min(options.memory_mb * 2**20 // 4, 256 * 2**20)
         self._source, self._schema, self._label_kind = source, schema, label_kind
         self._prepared: dict[int, Prepared] = {}
-        # The survey's answers are large, and Spark Connect does not tell how many there would be to merge.
+        # Sketches are large, and Spark Connect does not tell how many there would be to merge.
         is_classic = context_of(self.spark) is not None
-        census, survey = TakeCensus(source), Summarise.first(source, max_bins) if is_classic else None
-        request = Together(census, survey) if survey else Together(census)
-        stored = blobs.make(frame, partial(_to_chunks, source, request))
+        counting = CountRows(source)
+        sketching = SketchFeatures.first(source, max_bins) if is_classic else None
+        request = Together(counting, sketching) if sketching else Together(counting)
+        stored = records.make(frame, partial(_to_raw_blocks, source, request))
         self._stored = storage.keep(stored, StorageLevel.DISK_ONLY, self.jobs)
 
         def read() -> tuple[Arrays | None, Seen]:
@@ -59,50 +60,52 @@ class Dataset:
             # This runs the user's own query, which may take any time.
             answer, seen = self.jobs.run(request.description, read, may_be_slow=True)
             answers = request.finish(request.compute([]) if answer is None else answer)
-            self.census = census.finish(answers[0])
+            self.info = counting.finish(answers[0])
         except BaseException:
             self.close()
             raise
-        self._findings = {max_bins: survey.finish(answers[1])} if survey else {}
-        self._size = self.census.stored_values + 16 * (self.census.rows + self.census.validation_rows)
+        self._summaries = {max_bins: sketching.finish(answers[1])} if sketching else {}
+        self._size = self.info.stored_values + 16 * (self.info.rows + self.info.validation_rows)
         self.partitions = min(seen.partitions, math.ceil(self._size / _LEAST_TASK_VALUES))
-        self._chunks = self._stored.frame.where("NOT is_last").coalesce(self.partitions)
+        self._raw_blocks = self._stored.frame.where("NOT is_last").coalesce(self.partitions)
 
     def close(self) -> None:
         self._stored.release()
 
     def prepared(self, max_bins: int) -> Prepared:
         if max_bins not in self._prepared:
-            first = self._findings.get(max_bins)
-            found = prepare(self, self._source, self.census, self._schema, self._label_kind, max_bins, first)
+            first = self._summaries.get(max_bins)
+            found = prepare(self, self._source, self.info, self._schema, self._label_kind, max_bins, first)
             self._prepared[max_bins] = found
         return self._prepared[max_bins]
 
     def reduce(self, request: Request[Result]) -> Result:
-        load = partial(map, Chunk.from_arrays)
-        job = partial(aggregate, self._chunks, self.partitions, load, request, self.answer_budget)
+        load = partial(map, RawBlock.from_arrays)
+        job = partial(aggregate, self._raw_blocks, self.partitions, load, request, self.answer_budget)
         answer, seen = self.jobs.run(request.description, job)
-        if answer is None or seen.fingerprint != self.census.fingerprint:
+        if answer is None or seen.fingerprint != self.info.fingerprint:
             raise InputChangedError
         return request.finish(answer)
 
     def check_unchanged(self) -> None:
-        """Raises InputChangedError if the chunks, or what Spark recomputed of them, are other rows now."""
-        self.reduce(TakeCensus(self._source))
+        """Raises InputChangedError if the raw blocks, as Spark has kept or recomputed them, have changed."""
+        self.reduce(CountRows(self._source))
 
     def blocks(self, binner: Binner, partitions: int) -> DataFrame:
         """A new plan each time, so that nothing of an earlier shuffle is used again."""
-        most_rows = self.census.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
-        return blobs.transform(self._chunks, partial(_to_blocks, binner, most_rows)).repartition(partitions)
+        most_rows = self.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
+        return records.transform(self._raw_blocks, partial(_to_blocks, binner, most_rows)).repartition(
+            partitions
+        )
 
     def useful_tasks(self, binner: Binner, task_bytes: int) -> int:
         """The number of tasks that have about `task_bytes` of work each."""
         return math.ceil(self._size * binner.scores / task_bytes)
 
 
-def _to_chunks(source: Source, request: Together, batches: blobs.Batches) -> Iterator[Arrays]:
-    return passing_through(request, read_chunks(batches, source))
+def _to_raw_blocks(source: Source, request: Together, batches: records.Batches) -> Iterator[Arrays]:
+    return passing_through(request, read_raw_blocks(batches, source))
 
 
 def _to_blocks(binner: Binner, most_rows: int, stored: Iterator[Arrays]) -> Iterator[Arrays]:
-    return (block for arrays in stored for block in binner.blocks(Chunk.from_arrays(arrays), most_rows))
+    return (block for arrays in stored for block in binner.blocks(RawBlock.from_arrays(arrays), most_rows))

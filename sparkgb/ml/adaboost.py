@@ -4,20 +4,34 @@ from typing import Self, Unpack
 
 from pyspark.ml.classification import ProbabilisticClassifier
 
-from sparkgb.core.settings import ADABOOST
+from sparkgb.core.boost.losses.ensembles import ADABOOST_DEPTH
+from sparkgb.core.boost.settings import ADABOOST
 from sparkgb.ml.estimator import TreeEstimator
-from sparkgb.ml.keywords import AdaBoostKeywords, spelt_out
 from sparkgb.ml.model import TreeClassificationModel
-from sparkgb.ml.params import RoundParams
-from sparkgb.ml.setters import ClassSetters, RoundSetters
+from sparkgb.ml.params.base import spelt_out
+from sparkgb.ml.params.generated import (
+    ClassEstimatorParams,
+    ClassKeywords,
+    RoundEstimatorParams,
+    RoundKeywords,
+    RoundModelParams,
+    TreeKeywords,
+)
 
 
-class AdaBoostClassificationModel(TreeClassificationModel, RoundParams):
+class AdaBoostKeywords(TreeKeywords, RoundKeywords, ClassKeywords):
+    pass
+
+
+class AdaBoostClassificationModel(TreeClassificationModel, RoundModelParams):
     """Fitted by AdaBoostClassifier. `treeWeights` holds each tree's say in the vote."""
 
 
 class AdaBoostClassifier(
-    TreeEstimator[AdaBoostClassificationModel], RoundSetters, ClassSetters, ProbabilisticClassifier
+    TreeEstimator[AdaBoostClassificationModel],
+    RoundEstimatorParams,
+    ClassEstimatorParams,
+    ProbabilisticClassifier,
 ):
     """Weak trees, stumps by default, that vote. It stops when one is perfect or no better than chance."""
 
@@ -26,7 +40,7 @@ class AdaBoostClassifier(
     @spelt_out
     def __init__(self, **params: Unpack[AdaBoostKeywords]) -> None:
         super().__init__()
-        self._setDefault(maxDepth=1, stepSize=1.0, impurity="gini")
+        self._setDefault(maxDepth=ADABOOST_DEPTH, stepSize=1.0, impurity="gini")
         self._set(**params)
 
     @spelt_out

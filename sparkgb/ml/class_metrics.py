@@ -8,7 +8,8 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkgb.core.errors import InputError
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.data.roles import LABEL, WEIGHT
 from sparkgb.ml import columns
 from sparkgb.ml.reporting import TrainingSummary
 
@@ -143,9 +144,9 @@ class ClassificationSummary:
         """For each true class and key: the class's place, the key, the rows' weight and their least score."""
         scored, classes = self.predictions, self._model.classes
         inputs, _ = self._model._labelled_inputs(scored, self.weightCol)
-        weight = inputs.get("weight", F.lit(1.0))
+        weight = inputs.get(WEIGHT, F.lit(1.0))
         is_bad = weight.isNull() | (weight < 0) | (weight >= np.inf)
-        groups = scored.where(is_bad | (weight > 0)).groupBy(inputs["label"].alias("label"), key.alias("key"))
+        groups = scored.where(is_bad | (weight > 0)).groupBy(inputs[LABEL].alias("label"), key.alias("key"))
         rows = groups.agg(F.sum(weight), F.min(score), F.max(is_bad)).collect()
         if any(row[4] for row in rows):
             raise InputError(f"weight column {self.weightCol!r} has a null, negative or infinite value")

@@ -7,12 +7,13 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkgb.core.chunks import Source
-from sparkgb.core.errors import InputError
-from sparkgb.core.features import check_sizes
-from sparkgb.core.matching import Match, match
-from sparkgb.core.names import Names, paths
-from sparkgb.core.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.data.features import check_sizes
+from sparkgb.core.data.matching import Match, match
+from sparkgb.core.data.names import Names, paths
+from sparkgb.core.data.raw_blocks import Source
+from sparkgb.core.data.roles import COPY, LABEL, OFFSET, ROLES
+from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
 
 Selected = dict[str, Column]  # under the names that Source describes
 
@@ -20,17 +21,18 @@ _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The columns of a fit. Fits with equal roles can share their input."""
+class Inputs:
+    """The columns of a fit. Fits with equal inputs can share their rows."""
 
     features: str | tuple[str, ...]
     categorical: tuple[str, ...]
-    label: str
-    weight: str | None
-    offset: str | None
-    validation: str | None
+    roles: tuple[tuple[str, str | None], ...]  # each role, and the name of its column
     has_classes: bool
     numbers_copies: bool
+
+    @property
+    def label(self) -> str:
+        return str(dict(self.roles)[LABEL])
 
 
 class Field(NamedTuple):
@@ -96,21 +98,20 @@ def _follow(struct: T.StructType, names: Names, path: list[str], role: str) -> F
     return inner and inner._replace(path=(field.name, *inner.path))
 
 
-def for_training(frame: DataFrame, roles: Roles) -> tuple[DataFrame, Source, Schema, str]:
+def for_training(frame: DataFrame, inputs: Inputs) -> tuple[DataFrame, Source, Schema, str]:
     """The columns that a Dataset reads, their description, and the kind of the label."""
-    schema = schema_of(frame, roles)
-    selected, source = for_scoring(frame, roles.features, schema, roles.offset)
-    label = find(frame, roles.label, "label")
-    if not isinstance(roles.features, str) and label.path in {
-        x.path for x in find_all(frame, roles.features)
+    schema = schema_of(frame, inputs)
+    selected, source = for_scoring(frame, inputs.features, schema, offset=None)
+    label = find(frame, inputs.label, "label")
+    if not isinstance(inputs.features, str) and label.path in {
+        x.path for x in find_all(frame, inputs.features)
     }:
-        raise InputError(f"label column {roles.label!r} is also one of featuresCols")
+        raise InputError(f"label column {inputs.label!r} is also one of featuresCols")
     declared = label.attributes.get("num_vals", len(schema.label_levels))
-    source = replace(source, has_classes=roles.has_classes, declared_classes=declared)
-    others = {"label": roles.label, "weight": roles.weight, "validation": roles.validation}
-    selected, source = with_roles(frame, selected, source, others)
+    source = replace(source, has_classes=inputs.has_classes, declared_classes=declared)
+    selected, source = with_roles(frame, selected, source, dict(inputs.roles))
     rows = frame.select(*(value.alias(name) for name, value in selected.items()))
-    return _with_copies(rows) if roles.numbers_copies else rows, source, schema, _kind(label) or NUMBER
+    return _with_copies(rows) if inputs.numbers_copies else rows, source, schema, _kind(label) or NUMBER
 
 
 def for_scoring(
@@ -121,7 +122,7 @@ def for_scoring(
         selected, source = _vector_input(find(frame, features, "features"), schema)
     else:
         selected, source = _plain_input(frame, features, schema)
-    return with_roles(frame, selected, source, {"offset": offset})
+    return with_roles(frame, selected, source, {OFFSET: offset})
 
 
 def _vector_input(field: Field, schema: Schema) -> tuple[Selected, Source]:
@@ -163,31 +164,31 @@ def _in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]
 def with_roles(
     frame: DataFrame, selected: Selected, source: Source, roles: dict[str, str | None]
 ) -> tuple[Selected, Source]:
-    """Add the label, weight, offset or validation column."""
+    """Add the columns that have these roles."""
     names = {role: name for role, name in roles.items() if name}
     selected = dict(selected)
     for role, name in names.items():
         field = find(frame, name, role)
-        allowed = (NUMBER, BOOLEAN, None, *([TEXT] if role == "label" and source.has_classes else []))
+        allowed = (NUMBER, BOOLEAN, None, *([TEXT] if role == LABEL and source.has_classes else []))
         if (kind := _kind(field, role)) not in allowed:
-            wanted = "boolean" if role == "validation" else "numeric"
             raise InputError(
-                f"{role} column {name!r} is of type {field.dataType.simpleString()}, but must be {wanted}"
+                f"{role} column {name!r} is of type {field.dataType.simpleString()}, "
+                f"but must be {ROLES[role].holds}"
             )
         selected[role] = field.column.cast("string" if kind == TEXT else "double")
     return selected, replace(source, names=source.names | names)
 
 
-def schema_of(frame: DataFrame, roles: Roles) -> Schema:
-    if isinstance(roles.features, str):
-        schema = _described_vector(find(frame, roles.features, "features"))
+def schema_of(frame: DataFrame, inputs: Inputs) -> Schema:
+    if isinstance(inputs.features, str):
+        schema = _described_vector(find(frame, inputs.features, "features"))
         if schema.names and len(set(schema.names)) < schema.width:
             schema = replace(schema, names=None)
     else:
-        schema = _described_columns(frame, roles.features)
+        schema = _described_columns(frame, inputs.features)
     known = schema if schema.width else replace(schema, width=2**31)  # checked again once the rows are read
-    asked = {known.index(name, "categoricalCols") for name in roles.categorical}
-    label_levels = find(frame, roles.label, "label").attributes.get("vals", ()) if roles.has_classes else ()
+    asked = {known.index(name, "categoricalCols") for name in inputs.categorical}
+    label_levels = find(frame, inputs.label, "label").attributes.get("vals", ()) if inputs.has_classes else ()
     return replace(
         schema, categorical=tuple(sorted({*schema.categorical, *asked})), label_levels=tuple(label_levels)
     )
@@ -305,4 +306,4 @@ def _with_copies(rows: DataFrame) -> DataFrame:
             ),
         )
         same.append(F.filter(entries, lambda entry: entry["value"] != 0))
-    return rows.withColumn("copy", F.row_number().over(Window.partitionBy(*same).orderBy("label")))
+    return rows.withColumn(COPY, F.row_number().over(Window.partitionBy(*same).orderBy(LABEL)))

@@ -9,8 +9,8 @@ from pyspark.ml import Estimator
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from sparkgb.core.errors import InputError
-from sparkgb.core.hashing import MAX_DRAWS
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.grow.sampling import MAX_DRAWS
 from sparkgb.ml.columns import check_frame, column, find, find_all
 
 _OWN = "sparkgb_"  # the prefix of our working columns

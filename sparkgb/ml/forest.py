@@ -6,20 +6,35 @@ from pyspark.ml.classification import ProbabilisticClassifier
 from pyspark.ml.regression import Regressor
 from pyspark.sql import DataFrame
 
-from sparkgb.core.settings import FOREST
+from sparkgb.core.boost.losses.ensembles import FOREST_DEPTH
+from sparkgb.core.boost.settings import FOREST
 from sparkgb.ml.class_metrics import ClassificationSummary, ClassificationTrainingSummary
 from sparkgb.ml.estimator import TreeEstimator
-from sparkgb.ml.keywords import ForestClassifierKeywords, ForestRegressorKeywords, spelt_out
 from sparkgb.ml.model import TreeClassificationModel, TreeRegressionModel
-from sparkgb.ml.params import ForestParams
-from sparkgb.ml.setters import ClassSetters, ForestSetters
+from sparkgb.ml.params.base import spelt_out
+from sparkgb.ml.params.generated import (
+    ClassEstimatorParams,
+    ClassKeywords,
+    ForestEstimatorParams,
+    ForestKeywords,
+    ForestModelParams,
+    TreeKeywords,
+)
 
 
-class RandomForestRegressionModel(TreeRegressionModel, ForestParams):
+class ForestRegressorKeywords(TreeKeywords, ForestKeywords):
+    pass
+
+
+class ForestClassifierKeywords(TreeKeywords, ForestKeywords, ClassKeywords):
+    pass
+
+
+class RandomForestRegressionModel(TreeRegressionModel, ForestModelParams):
     """Fitted by RandomForestRegressor."""
 
 
-class RandomForestClassificationModel(TreeClassificationModel, ForestParams):
+class RandomForestClassificationModel(TreeClassificationModel, ForestModelParams):
     """Fitted by RandomForestClassifier. `probability` is the mean of the leaves' class shares."""
 
     @property
@@ -38,7 +53,7 @@ class RandomForestClassificationModel(TreeClassificationModel, ForestParams):
         return self
 
 
-class RandomForestRegressor(TreeEstimator[RandomForestRegressionModel], ForestSetters, Regressor):
+class RandomForestRegressor(TreeEstimator[RandomForestRegressionModel], ForestEstimatorParams, Regressor):
     """A random forest for regression. `explainParams()` lists the Params."""
 
     _method = FOREST
@@ -46,7 +61,7 @@ class RandomForestRegressor(TreeEstimator[RandomForestRegressionModel], ForestSe
     @spelt_out
     def __init__(self, **params: Unpack[ForestRegressorKeywords]) -> None:
         super().__init__()
-        self._setDefault(maxDepth=5)
+        self._setDefault(maxDepth=FOREST_DEPTH)
         self._set(**params)
 
     @spelt_out
@@ -58,7 +73,10 @@ class RandomForestRegressor(TreeEstimator[RandomForestRegressionModel], ForestSe
 
 
 class RandomForestClassifier(
-    TreeEstimator[RandomForestClassificationModel], ForestSetters, ClassSetters, ProbabilisticClassifier
+    TreeEstimator[RandomForestClassificationModel],
+    ForestEstimatorParams,
+    ClassEstimatorParams,
+    ProbabilisticClassifier,
 ):
     """A random forest for two or more classes. `explainParams()` lists the Params."""
 
@@ -68,7 +86,7 @@ class RandomForestClassifier(
     @spelt_out
     def __init__(self, **params: Unpack[ForestClassifierKeywords]) -> None:
         super().__init__()
-        self._setDefault(maxDepth=5, impurity="gini")
+        self._setDefault(maxDepth=FOREST_DEPTH, impurity="gini")
         self._set(**params)
 
     @spelt_out

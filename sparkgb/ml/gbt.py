@@ -9,58 +9,53 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.ml.regression import Regressor
 from pyspark.sql import DataFrame
 
-from sparkgb.core import losses
-from sparkgb.core.booster import Booster
-from sparkgb.core.constraints import problem_of
-from sparkgb.core.errors import InputError
-from sparkgb.core.losses import Loss
-from sparkgb.core.schema import Problem
-from sparkgb.core.settings import BOOSTING, Settings
-from sparkgb.engines import blobs
-from sparkgb.ml import checks
-from sparkgb.ml.checks import param
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.boost.constraints import problem_of
+from sparkgb.core.boost.losses.classification import Logistic, Softmax
+from sparkgb.core.boost.losses.custom import as_objective
+from sparkgb.core.boost.losses.loss import Loss
+from sparkgb.core.boost.losses.objective import Objective
+from sparkgb.core.boost.losses.registry import rebuild
+from sparkgb.core.boost.settings import BOOSTING, Settings
+from sparkgb.core.data.schema import Problem
+from sparkgb.core.model.booster import Booster
+from sparkgb.engines.spark import records
 from sparkgb.ml.estimator import TreeEstimator
-from sparkgb.ml.inheritance import Inheriting, of_booster
-from sparkgb.ml.keywords import GBTClassifierKeywords, GBTRegressorKeywords, spelt_out
 from sparkgb.ml.model import TreeClassificationModel, TreeModel, TreeRegressionModel, with_columns
 from sparkgb.ml.outputs import Outputs, PredictionError
-from sparkgb.ml.params import CheckedParams, RegressionLossParams
+from sparkgb.ml.params.base import spelt_out
+from sparkgb.ml.params.generated import (
+    ClassEstimatorParams,
+    ClassifierLossEstimatorParams,
+    ClassifierLossKeywords,
+    ClassifierLossModelParams,
+    ClassKeywords,
+    GradientKeywords,
+    GradientModelParams,
+    RegressorLossEstimatorParams,
+    RegressorLossKeywords,
+    RegressorLossModelParams,
+    RoundEstimatorParams,
+    RoundKeywords,
+    RoundModelParams,
+    TreeKeywords,
+)
+from sparkgb.ml.params.inheritance import Inheriting, of_booster
 from sparkgb.ml.reporting import TrainingSummary
-from sparkgb.ml.setters import ClassSetters, GradientSetters, OffsetSetter, RegressionLossSetters
 from sparkgb.ml.udfs import struct_udf
 
 
-class _RegressorLoss(RegressionLossParams):
-    supportedLossTypes = ["squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie"]
-    lossType = param(
-        "lossType", f"{', '.join(supportedLossTypes)}, or a Loss", checks.loss(*supportedLossTypes)
-    )
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(lossType="squared")
-
-    def getLossType(self) -> str | Loss:
-        return self.getOrDefault(self.lossType)
+class GBTRegressorKeywords(TreeKeywords, RoundKeywords, GradientKeywords, RegressorLossKeywords):
+    pass
 
 
-class _ClassifierLoss(CheckedParams):
-    supportedLossTypes = ["logistic", "exponential"]
-    lossType = param(
-        "lossType",
-        "logistic (softmax for more than two classes), exponential, or a Loss",
-        checks.loss(*supportedLossTypes),
-    )
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._setDefault(lossType="logistic")
-
-    def getLossType(self) -> str | Loss:
-        return self.getOrDefault(self.lossType)
+class GBTClassifierKeywords(
+    TreeKeywords, RoundKeywords, GradientKeywords, ClassifierLossKeywords, ClassKeywords
+):
+    pass
 
 
-class _GradientModel(TreeModel, OffsetSetter):
+class _GradientModel(TreeModel, GradientModelParams, RoundModelParams):
     def __init__(
         self, booster: Booster, summary: TrainingSummary | None = None, label_type: str = ""
     ) -> None:
@@ -97,26 +92,26 @@ class _GradientModel(TreeModel, OffsetSetter):
         found = struct_udf(compute, inputs, {"values": "doubles" if is_vector else "double"})["values"]
         return with_columns(dataset, [("pseudoResidual", array_to_vector(found) if is_vector else found, {})])
 
-    def _mean_losses(self, frame: DataFrame, loss: Loss, factor: float) -> list[float]:
+    def _mean_losses(self, frame: DataFrame, loss: Objective, factor: float) -> list[float]:
         inputs, source = self._labelled_inputs(frame, self._weight_in(frame))
         rows = frame.select(*(value.alias(name) for name, value in inputs.items()))
         compute = partial(Outputs(self._booster, source).losses_by_round, loss)
-        answers = blobs.collect(blobs.make(rows, compute, whole=True))
+        answers = records.collect(records.make(rows, compute, whole=True))
         total = sum(answer["weight"][0] for answer in answers)
         if not total:
             raise InputError("there are no rows to evaluate")
         return (sum(answer["losses"] for answer in answers) * (factor / total)).tolist()
 
-    def _loss(self) -> Loss:
-        loss = losses.rebuild(self._booster.loss) or self.getOrDefault("lossType")
+    def _loss(self) -> Objective:
+        loss = rebuild(self._booster.loss) or self.getOrDefault("lossType")
         if not isinstance(loss, Loss):
             raise InputError(
                 "this needs the Loss that the model was trained with: model.set(model.lossType, YourLoss())"
             )
-        return loss
+        return as_objective(loss)
 
 
-class GBTRegressionModel(TreeRegressionModel, _GradientModel, _RegressorLoss):
+class GBTRegressionModel(TreeRegressionModel, _GradientModel, RegressorLossModelParams):
     """Fitted by GBTRegressor."""
 
     def evaluateEachIteration(self, dataset: DataFrame, loss: str | None = None) -> list[float]:
@@ -125,24 +120,25 @@ class GBTRegressionModel(TreeRegressionModel, _GradientModel, _RegressorLoss):
             return self._mean_losses(dataset, self._loss(), 1.0)
         if loss.lower() not in ("squared", "absolute"):
             raise InputError(f"loss must be 'squared', 'absolute' or None, not {loss!r}")
-        return self._mean_losses(dataset, PredictionError(self._booster.link, loss.lower() == "squared"), 1.0)
+        return self._mean_losses(
+            dataset, as_objective(PredictionError(self._booster.link, loss.lower() == "squared")), 1.0
+        )
 
 
-class GBTClassificationModel(TreeClassificationModel, _GradientModel, _ClassifierLoss):
+class GBTClassificationModel(TreeClassificationModel, _GradientModel, ClassifierLossModelParams):
     """Fitted by GBTClassifier."""
 
     def evaluateEachIteration(self, dataset: DataFrame) -> list[float]:
         """The mean loss after each round. For the logistic loss that is twice the log loss, as in MLlib."""
-        is_log_loss = self._booster.loss["name"] in ("logistic", "softmax")
+        is_log_loss = self._booster.loss["name"] in (Logistic.name, Softmax.name)
         return self._mean_losses(dataset, self._loss(), 2.0 if is_log_loss else 1.0)
 
 
 class GBTRegressor(
     Inheriting,
     TreeEstimator[GBTRegressionModel],
-    GradientSetters,
-    RegressionLossSetters,
-    _RegressorLoss,
+    RoundEstimatorParams,
+    RegressorLossEstimatorParams,
     Regressor,
 ):
     """Gradient boosted trees for regression. `explainParams()` lists the Params."""
@@ -159,9 +155,6 @@ class GBTRegressor(
     def setParams(self, **params: Unpack[GBTRegressorKeywords]) -> Self:
         return self._set(**params)
 
-    def setLossType(self, value: str | Loss) -> Self:
-        return self._set(lossType=value)
-
     def _model_type(self) -> type[GBTRegressionModel]:
         return GBTRegressionModel
 
@@ -169,9 +162,9 @@ class GBTRegressor(
 class GBTClassifier(
     Inheriting,
     TreeEstimator[GBTClassificationModel],
-    GradientSetters,
-    ClassSetters,
-    _ClassifierLoss,
+    RoundEstimatorParams,
+    ClassEstimatorParams,
+    ClassifierLossEstimatorParams,
     ProbabilisticClassifier,
 ):
     """Gradient boosted trees for two or more classes. `explainParams()` lists the Params."""
@@ -187,9 +180,6 @@ class GBTClassifier(
     @spelt_out
     def setParams(self, **params: Unpack[GBTClassifierKeywords]) -> Self:
         return self._set(**params)
-
-    def setLossType(self, value: str | Loss) -> Self:
-        return self._set(lossType=value)
 
     def _model_type(self) -> type[GBTClassificationModel]:
         return GBTClassificationModel

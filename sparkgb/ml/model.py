@@ -13,20 +13,21 @@ from pyspark.ml.regression import RegressionModel
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sparkgb.core import links
-from sparkgb.core.booster import Booster
-from sparkgb.core.chunks import Source
-from sparkgb.core.classes import Label
-from sparkgb.core.errors import InputError
-from sparkgb.core.matching import check_label_levels
-from sparkgb.core.packing import Arrays
-from sparkgb.core.shap import Explainer
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.data.classes import Label
+from sparkgb.core.data.matching import check_label_levels
+from sparkgb.core.data.raw_blocks import Source
+from sparkgb.core.data.roles import LABEL, WEIGHT
+from sparkgb.core.model import links
+from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.shap import Explainer
 from sparkgb.ml import columns, views
 from sparkgb.ml.columns import Selected
 from sparkgb.ml.outputs import Outputs, class_outputs
+from sparkgb.ml.params.generated import ClassModelParams, TreeModelParams
 from sparkgb.ml.persistence import Saved
 from sparkgb.ml.reporting import TrainingSummary
-from sparkgb.ml.setters import ClassSetters, ColumnSetters
 from sparkgb.ml.udfs import as_rows, struct_udf
 
 WIDEST_DENSE_CONTRIBUTIONS = 2048
@@ -35,7 +36,7 @@ WIDEST_DENSE_CONTRIBUTIONS = 2048
 NewColumns = list[tuple[str | None, Column, dict[str, Any]]]
 
 
-class TreeModel(ColumnSetters, Model, Saved):
+class TreeModel(Model, TreeModelParams, Saved):
     def __init__(
         self, booster: Booster, summary: TrainingSummary | None = None, label_type: str = ""
     ) -> None:
@@ -147,7 +148,7 @@ class TreeModel(ColumnSetters, Model, Saved):
         levels = columns.find(frame, label, "label").attributes.get("vals", ())
         check_label_levels(self._booster.schema.label_levels, levels, label)
         source = replace(source, has_classes=bool(self._booster.classes))
-        return columns.with_roles(frame, inputs, source, {"label": label, "weight": weight})
+        return columns.with_roles(frame, inputs, source, {LABEL: label, WEIGHT: weight})
 
     def _weight_in(self, frame: DataFrame) -> str | None:
         """Held-out rows often come without weights."""
@@ -215,7 +216,7 @@ class TreeRegressionModel(TreeModel, RegressionModel):
         return [(self.getPredictionCol(), found["prediction"], {})]
 
 
-class TreeClassificationModel(TreeModel, ClassSetters, ProbabilisticClassificationModel):
+class TreeClassificationModel(TreeModel, ClassModelParams, ProbabilisticClassificationModel):
     def __init__(
         self, booster: Booster, summary: TrainingSummary | None = None, label_type: str = ""
     ) -> None:
@@ -246,7 +247,7 @@ class TreeClassificationModel(TreeModel, ClassSetters, ProbabilisticClassificati
         return class_outputs(self._booster, scores, self._booster.rounds, self._thresholds())
 
     def _thresholds(self) -> list[float] | None:
-        thresholds = self._optional(self.thresholds)
+        thresholds = self.getThresholds()
         if thresholds is not None and len(thresholds) != self.numClasses:
             raise InputError(
                 f"thresholds has {len(thresholds)} values, but the model has {self.numClasses} classes"

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from sparkgb.core import links
-from sparkgb.core.booster import Booster
-from sparkgb.core.chunks import Source, finite, read_chunks, read_features, read_label
-from sparkgb.core.errors import InputError
-from sparkgb.core.features import Features, Text
-from sparkgb.core.losses import Loss, newton_terms
-from sparkgb.core.packing import Arrays
-from sparkgb.core.shap import Explainer
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.boost.losses.loss import Loss
+from sparkgb.core.boost.losses.objective import Objective
+from sparkgb.core.data.features import Features, Text
+from sparkgb.core.data.raw_blocks import Source, finite, read_features, read_label, read_raw_blocks
+from sparkgb.core.data.roles import LABEL, OFFSET, Targets
+from sparkgb.core.model import links
+from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.shap import Explainer
 
 Columns = dict[str, pa.Array]
 
@@ -73,15 +75,15 @@ class Outputs:
             self._predictor.used, width - 1
         )
         parts = []
-        for piece in explainer.pieces(*self._read(columns)):
-            piece = piece.reshape(len(piece), -1)
+        for batch in explainer.batches(*self._read(columns)):
+            batch = batch.reshape(len(batch), -1)
             if as_sparse:
-                ends = np.cumsum([0, *np.count_nonzero(piece, axis=1)]).astype(np.int32)
-                indices = places.reshape(-1)[np.nonzero(piece)[1]].astype(np.int32)
-                parts.append([pa.ListArray.from_arrays(ends, flat) for flat in (indices, piece[piece != 0])])
+                ends = np.cumsum([0, *np.count_nonzero(batch, axis=1)]).astype(np.int32)
+                indices = places.reshape(-1)[np.nonzero(batch)[1]].astype(np.int32)
+                parts.append([pa.ListArray.from_arrays(ends, flat) for flat in (indices, batch[batch != 0])])
             else:
-                dense = np.zeros((len(piece), places.max() + 1))
-                dense[:, places.reshape(-1)] = piece
+                dense = np.zeros((len(batch), places.max() + 1))
+                dense[:, places.reshape(-1)] = batch
                 parts.append([_to_arrow(dense)])
         names = ("indices", "values") if as_sparse else ("values",)
         return {
@@ -89,9 +91,9 @@ class Outputs:
             for name, part in zip(names, zip(*parts, strict=True), strict=True)
         }
 
-    def residuals(self, loss: Loss, columns: Columns) -> Columns:
+    def residuals(self, loss: Objective, columns: Columns) -> Columns:
         label = self._encoded(read_label(columns, self._source))
-        residuals = 0.0 - newton_terms(loss, label, self._predictor.scores(*self._read(columns)))[1]
+        residuals = 0.0 - loss.evaluate(Targets(label), self._predictor.scores(*self._read(columns)))[1]
         classes = self._booster.class_labels
         return {
             "values": _to_arrow(
@@ -101,25 +103,27 @@ class Outputs:
             )
         }
 
-    def losses_by_round(self, loss: Loss, batches: Iterable[pa.RecordBatch]) -> Iterator[Arrays]:
+    def losses_by_round(self, loss: Objective, batches: Iterable[pa.RecordBatch]) -> Iterator[Arrays]:
         losses, total = np.zeros(self._rounds), np.zeros(1)
         per_round = self._booster.trees_per_round
-        for chunk in read_chunks(batches, self._source):
-            label = self._encoded(chunk.label)
-            weight = np.ones(len(label)) if chunk.weight is None else chunk.weight
-            scores = self._predictor.scores(chunk.features, chunk.offset, trees=range(0))
-            for first_row, matrix in self._predictor.matrices(chunk.features):
+        for raw in read_raw_blocks(batches, self._source):
+            label = self._encoded(raw.label)
+            weight = np.ones(len(label)) if raw.weight is None else raw.weight
+            scores = self._predictor.scores(raw.features, raw.offset, trees=range(0))
+            for first_row, matrix in self._predictor.matrices(raw.features):
                 rows = slice(first_row, first_row + matrix.shape[1])
                 for done in range(self._rounds):
                     self._predictor.add_trees(
                         matrix, first_row, range(done * per_round, (done + 1) * per_round), scores
                     )
-                    losses[done] += (newton_terms(loss, label[rows], scores[:, rows])[0] * weight[rows]).sum()
+                    losses[done] += (
+                        loss.evaluate(Targets(label[rows]), scores[:, rows])[0] * weight[rows]
+                    ).sum()
             total += weight.sum()
         yield {"losses": losses, "weight": total}
 
     def _read(self, columns: Columns) -> tuple[Features, np.ndarray | None]:
-        offset = finite(columns, "offset", self._source) if "offset" in columns else None
+        offset = finite(columns, OFFSET, self._source) if OFFSET in columns else None
         return read_features(columns, self._source), offset
 
     def _encoded(self, label: np.ndarray | Text) -> np.ndarray:
@@ -128,7 +132,7 @@ class Outputs:
         assert self._booster.class_labels is not None
         encoded = self._booster.class_labels.encode(label)
         if (is_unknown := encoded == len(self._booster.class_labels.present)).any():
-            word, name = label.words[label.codes[is_unknown.argmax()]].as_py(), self._source.names["label"]
+            word, name = label.words[label.codes[is_unknown.argmax()]].as_py(), self._source.names[LABEL]
             raise InputError(f"label column {name!r} has the class {word!r}, which the model never saw")
         return encoded
 

@@ -7,10 +7,10 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
 import sparkgb
-from sparkgb.core import stage_format
-from sparkgb.core.booster import Booster
-from sparkgb.core.errors import ModelFormatError
-from sparkgb.engines import folders
+from sparkgb.core.base.errors import ModelFormatError
+from sparkgb.core.model import stage_format
+from sparkgb.core.model.booster import Booster
+from sparkgb.engines.spark import folders
 
 
 class Saved(MLReadable, MLWritable):

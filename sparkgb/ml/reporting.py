@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sparkgb.core.progress import Progress
+from sparkgb.core.boost.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 15
 

@@ -12,13 +12,12 @@ import pandas as pd
 from pyspark.ml.linalg import DenseVector, SparseVector, Vector
 from pyspark.sql import DataFrame
 
-from sparkgb.core import tables
-from sparkgb.core.booster import Booster
-from sparkgb.core.errors import InputError
-from sparkgb.core.features import Features, Sparse, from_numbers
-from sparkgb.core.losses import NOT_GRADIENT_BOOSTING
-from sparkgb.core.model_trees import Tree
-from sparkgb.core.schema import Schema
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.data import tables
+from sparkgb.core.data.features import Features, Sparse, from_numbers
+from sparkgb.core.data.schema import Schema
+from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.trees import Tree
 from sparkgb.ml.reporting import TrainingSummary
 
 
@@ -62,7 +61,7 @@ class TreeView:
     def __init__(self, booster: Booster, index: int, as_model: Callable[[Booster], Any]) -> None:
         self._tree, self._as_model = standing_alone(booster, index), as_model
         outputs = self._tree.value.shape[1]
-        classes = booster.class_labels if booster.loss["name"] in NOT_GRADIENT_BOOSTING else None
+        classes = None if booster.is_gradient_boosted else booster.class_labels
         if classes and not booster.is_forest:  # AdaBoost's leaves vote for one class
             self._tree = replace(self._tree, value=(self._tree.value > 0) * 1.0)
         self._alone = replace(

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from sparkgb.cli.csv_rows import Dialect
 from sparkgb.cli.csv_types import Notation
 from sparkgb.cli.sources import Source
-from sparkgb.core.errors import InputError
+from sparkgb.core.base.errors import InputError
 
 CLEAN = 'size,town,zip\n1.5,"Zürich, CH",01234\n,NA,98765\n3,"say ""hi""",00001\n'
 ROWS = [(1.5, "Zürich, CH", "01234"), (None, "NA", "98765"), (3.0, 'say "hi"', "00001")]

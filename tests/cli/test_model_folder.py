@@ -10,7 +10,7 @@ from pyspark.ml.feature import Binarizer
 
 from sparkgb import GBTClassificationModel, GBTRegressionModel, InputError, ModelFormatError
 from sparkgb.cli.model_folder import check_target, check_writable, load_model, save_model
-from sparkgb.engines.files import Location
+from sparkgb.engines.spark.files import Location
 from tests.data import messy, train
 from tests.frames import jobs_of
 from tests.stores import Faults, Outage, mounted

@@ -3,7 +3,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from sparkgb.core import exact, packing
+from sparkgb.core import exact
+from sparkgb.core.base import packing
 
 
 @pytest.mark.parametrize("spread", [0, 10, 300])

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from sparkgb import GBTRegressor
-from sparkgb.core.losses import Squared
+from sparkgb.core.boost.losses.regression import Squared
 from tests.data import FEATURES, messy, train
 from tests.frames import to_frame
 

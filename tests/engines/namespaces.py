@@ -15,7 +15,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from sparkgb import EngineError
-from sparkgb.engines import cluster
+from sparkgb.engines.spark import cluster
 from tests.engines.faults import Faulty, assert_calm, estimator, frame_of, logged, wait_until
 
 SPARK_CLASS = str(Path(pyspark.__file__).parent / "bin" / "spark-class")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sparkgb import EngineError, GBTClassifier
-from sparkgb.engines import cluster
+from sparkgb.engines.spark import cluster
 from tests.application import Application
 from tests.data import FEATURES, messy, train
 from tests.engines.faults import Faulty, assert_calm, estimator, frame_of, logged, wait_until

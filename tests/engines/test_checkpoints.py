@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from sparkgb import GBTRegressor, InputError, ModelFormatError
-from sparkgb.core import checkpoint
+from sparkgb.core.boost import checkpoint
 from sparkgb.engines.checkpoints import Checkpoints
 from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, messy

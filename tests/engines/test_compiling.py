@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numba.core.dispatcher import Dispatcher
 
-from sparkgb.core.local import LocalData
-from sparkgb.core.settings import Settings
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.settings import Settings
+from sparkgb.core.boost.training import train
 from sparkgb.engines.compiling import fit_made_up_rows
 
 
@@ -21,7 +22,7 @@ def kernels_before_and_after_a_usual_fit():
     before = loaded_kernels()
     x = np.random.default_rng(0).normal(size=(9, 5000))
     table = pa.table({f"x{i}": column for i, column in enumerate(x)} | {"label": x[0] * x[1] > 0})
-    LocalData([table], has_classes=True).train(Settings(loss="logistic", rounds=3, max_depth=6))
+    train(LocalEngine([table], has_classes=True), Settings(loss="logistic", rounds=3, max_depth=6))
     return before, loaded_kernels()
 
 

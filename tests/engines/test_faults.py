@@ -11,8 +11,8 @@ import pytest
 from pyspark.sql import functions as F
 
 from sparkgb import EngineError, InputChangedError, LossError
-from sparkgb.engines import cluster
 from sparkgb.engines.dataset import Dataset
+from sparkgb.engines.spark import cluster
 from tests.application import Application
 from tests.engines.faults import (
     Faulty,

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sparkgb import EngineError, GBTClassificationModel, GBTClassifier, InputError
-from sparkgb.core import checkpoint
+from sparkgb.core.boost import checkpoint
 from sparkgb.engines.checkpoints import Checkpoints
 from tests.application import Application
 from tests.data import FEATURES, messy, train

@@ -19,8 +19,8 @@ from sparkgb import (
     ModelFormatError,
     RandomForestClassifier,
 )
-from sparkgb.core import stage_format
-from sparkgb.core.folders import LocalFolder
+from sparkgb.core.base.folders import LocalFolder
+from sparkgb.core.model import stage_format
 from tests.data import FEATURES, messy
 from tests.frames import columns_of, jobs_of, to_frame
 from tests.stores import mounted

@@ -1,0 +1,1 @@
+"""Errors, compiling, hashing, packing and files."""

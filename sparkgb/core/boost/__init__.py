@@ -1,0 +1,1 @@
+"""Losses, steps, metrics, defaults and the boosting loop."""

@@ -1,0 +1,52 @@
+"""A user's monotone and interaction constraints: by name, by position, and for the binned features."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.binned.binning import Binning
+from sparkgb.core.boost.settings import Settings
+from sparkgb.core.data.schema import Problem, Schema
+
+
+def problem_of(settings: Settings, schema: Schema, offset_column: str | None) -> Problem:
+    monotone = {schema.index(name, "monotoneConstraints"): sign for name, sign in settings.monotone.items()}
+    for feature, direction in monotone.items():
+        if direction and feature in schema.categorical:
+            raise InputError(
+                f"monotoneConstraints: {schema.name(feature)!r} is categorical, so its values have no order"
+            )
+    interactions = tuple(
+        tuple(sorted({schema.index(name, "interactionConstraints") for name in group}))
+        for group in settings.interactions
+    )
+    return Problem(offset_column, monotone, interactions)
+
+
+def checked(problem: Problem, scores: int) -> Problem:
+    """Without the directions of 0, which constrain nothing."""
+    monotone = {feature: direction for feature, direction in problem.monotone.items() if direction}
+    if problem.offset_column and scores > 1:
+        raise InputError(
+            "offsetCol needs regression or two classes: one offset cannot move more classes apart"
+        )
+    if monotone and scores > 1:
+        raise InputError("monotoneConstraints needs regression or two classes: more have no single direction")
+    return replace(problem, monotone=monotone)
+
+
+def directions(problem: Problem, width: int, binning: Binning) -> np.ndarray:
+    by_origin = np.zeros(width, np.int64)
+    by_origin[list(problem.monotone)] = list(problem.monotone.values())
+    return by_origin[binning.origins[: binning.layout.numeric]]
+
+
+def groups(problem: Problem, width: int, binning: Binning) -> np.ndarray | None:
+    """The features on a path must all be in one group. A feature that is in none stands alone."""
+    if not problem.interactions:
+        return None
+    by_origin = np.zeros((len(problem.interactions), width), bool)
+    for row, features in zip(by_origin, problem.interactions, strict=True):
+        row[list(features)] = True
+    return by_origin[:, binning.origins]

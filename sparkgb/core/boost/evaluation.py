@@ -1,0 +1,80 @@
+"""The pass that begins each round: the loss, the validation metric, and the gradients with their totals."""
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkgb.core import exact
+from sparkgb.core.base.errors import LossError
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.requests import Request
+from sparkgb.core.boost.metrics import Metric
+from sparkgb.core.grow.gradients import Gradients, GradientTotals
+from sparkgb.core.grow.rules import Rules
+from sparkgb.core.grow.split_requests import SumHistograms
+
+_LOSS, _RESIDUAL, _HESSIAN, _SQUARE = range(4)
+
+
+class Evaluation(NamedTuple):
+    objective: float  # the mean loss of the training rows
+    validation: float | None
+    totals: GradientTotals
+
+
+class Evaluate(Request[Evaluation]):
+    """It writes the stats at the last round's scales, which spares a pass unless a scale has changed."""
+
+    description = "pseudo-residuals"
+
+    def __init__(self, gradients: Gradients, rules: Rules, weight: Fraction, metric: Metric | None) -> None:
+        self._gradients, self._weight, self._metric = gradients, weight, metric
+        self._row_weight, self._sums_squares = rules.row_weight, rules.needs_chance_gain
+        self.likely_next = SumHistograms.of_roots(gradients, rules.layout.bins)
+        self.answer_bytes = 4096 + (metric.new_sums().nbytes if metric else 0)
+
+    def compute(self, blocks: Iterable[Block]) -> Arrays:
+        sums = np.stack([exact.new_sum()] * 4)
+        metric_sums = self._metric.new_sums() if self._metric else np.zeros(0, np.int64)
+        with np.errstate(all="ignore"):
+            for block in blocks:
+                if not block.is_validation:
+                    self._add_training(block, sums)
+                elif self._metric is not None:
+                    for rows in block.row_ranges():
+                        weight = None if block.weight is None else block.weight[rows]
+                        self._metric.add(metric_sums, block.targets(rows), block.scores[:, rows], weight)
+        return {"sums": sums, "metric": metric_sums}
+
+    def finish(self, answer: Arrays) -> Evaluation:
+        sums = answer["sums"]
+        objective = exact.as_float(sums[_LOSS], self._weight)
+        residual, hessian, square = (exact.as_float(sums[place]) for place in (_RESIDUAL, _HESSIAN, _SQUARE))
+        for name, total in (("gradient", residual), ("hessian", hessian), ("value", objective)):
+            if math.isnan(total):
+                raise LossError(
+                    f"the {name} of the loss {self._gradients.loss.title} is not finite after "
+                    f"{self._gradients.round} rounds; check the labels and offsets, or lower stepSize"
+                )
+        validation = self._metric.result(answer["metric"]) if self._metric else None
+        return Evaluation(
+            objective, validation, GradientTotals(residual, hessian, 0.0 if math.isnan(square) else square)
+        )
+
+    def _add_training(self, block: Block, sums: np.ndarray) -> None:
+        for rows, (value, gradient, hessian) in self._gradients.compute(block):
+            assert hessian is not None
+            size = np.abs(gradient)
+            if block.weight is not None:
+                weight = block.weight[rows]
+                value, size, hessian = value * weight, size * weight, hessian * weight
+            exact.add_to_sum(sums[_LOSS], value)
+            exact.add_to_sum(sums[_RESIDUAL], size)
+            exact.add_to_sum(sums[_HESSIAN], hessian)
+            if self._sums_squares:
+                relative = size if block.weight is None else size / self._row_weight
+                exact.add_to_sum(sums[_SQUARE], size * relative)

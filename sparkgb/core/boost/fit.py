@@ -1,0 +1,179 @@
+"""One fit, as the driver sees it: from settings and prepared rows to a plan, and on to a model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from sparkgb.core import exact
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.binned.requests import Reducer
+from sparkgb.core.binned.round_trees import Ensemble
+from sparkgb.core.binned.unbinning import from_bins
+from sparkgb.core.boost import constraints, continuation
+from sparkgb.core.boost.checkpoint import Resumed
+from sparkgb.core.boost.defaults import Chosen
+from sparkgb.core.boost.loop import Plan
+from sparkgb.core.boost.losses.base_score import TrainingRows
+from sparkgb.core.boost.losses.registry import describe, objective_for
+from sparkgb.core.boost.metrics import METRICS, Metric, Validation
+from sparkgb.core.boost.progress import Progress, Stopping
+from sparkgb.core.boost.settings import NEWTON, Settings
+from sparkgb.core.data.roles import LABEL, OFFSET, VALIDATION
+from sparkgb.core.grow.gradients import Gradients
+from sparkgb.core.grow.grower import histogram_bytes
+from sparkgb.core.grow.rules import Rules, features_per_node
+from sparkgb.core.grow.stats import StatsLayout
+from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.trees import Tree
+from sparkgb.core.prepare.preparation import Binner, Prepared
+
+_LARGEST_HISTOGRAM = 2**30
+
+
+class Fit:
+    def __init__(self, prepared: Prepared, settings: Settings, resumed: Resumed | None = None) -> None:
+        """Check the settings against the data. `resumed` is what an earlier run of this fit had reached."""
+        self._prepared, self._settings, self._resumed = prepared, settings, resumed
+        initial = settings.initial and continuation.adapted(settings.initial, prepared)
+        self._earlier = resumed.booster if resumed else initial
+        self._schema = initial.schema if initial else prepared.schema
+        self._classes = initial.class_labels if initial else prepared.classes
+        columns = prepared.source.names
+        self._loss = objective_for(settings, self._classes, prepared.info, columns[LABEL], self._earlier)
+        self._scores = len(self._classes.present) if self._classes and self._loss.has_score_per_class else 1
+        problem = constraints.problem_of(settings, self._schema, columns.get(OFFSET))
+        if initial:
+            continuation.check_loss(initial, self._loss)
+            problem = continuation.joint_problem(initial, problem)
+        self._problem = constraints.checked(problem, self._scores)
+        self._validation_weight, self._unknown_share = self._weigh_validation()
+        self._new_trees: list[Tree] = []
+        self._converted_rounds = 0
+        self.binner = Binner(
+            prepared.binning,
+            prepared.schema.width,
+            self._classes,
+            self._scores,
+            self._earlier.predictor if self._earlier else None,
+            settings.is_sampled,
+            prepared.info.row_weight,
+        )
+
+    def begin(self, rows_at: Callable[[float], Reducer]) -> tuple[Plan, Progress]:
+        """Settle what was left unset, and find the base score. See TrainingRows for `rows_at`."""
+        settings, info, earlier = self._settings, self._prepared.info, self._earlier
+        class_weights = self._prepared.class_weights(self._classes) if self._classes else []
+        rows = TrainingRows(info, class_weights, bool(self._problem.offset_column), bool(earlier), rows_at)
+        loss = self._loss = self._loss.settled(rows)
+        self.chosen = self._choose(rows)
+        gradients = self._gradients()
+        rules = self._rules(gradients)
+        base_score = np.array(earlier.start) if earlier else loss.base_score(rows)
+        self._before = Booster(
+            schema=self._schema,
+            class_labels=self._classes,
+            loss=describe(loss),
+            link=loss.link,
+            start=tuple(base_score.tolist()),
+            step_size=self.chosen.step_size,
+            trees=earlier.trees if earlier else (),
+            problem=self._problem,
+        )
+        metric = self._metric(float(base_score[0]), gradients)
+        plan = Plan(gradients, rules, loss.step(self.chosen, info, rules.directions), metric, info.weight)
+        stopping = Stopping(
+            rounds=loss.rounds(settings.rounds, rows),
+            patience=self.chosen.patience,
+            tolerance=settings.tolerance or 0.0,
+            higher_is_better=bool(metric and metric.higher_is_better),
+        )
+        # Blocks come with an earlier model's scores, and those hold its base score.
+        progress = Progress(stopping, Ensemble(np.zeros(len(base_score)) if earlier else base_score))
+        if self._resumed:
+            self._resumed.restore(progress)
+        return plan, progress
+
+    def booster_so_far(self, progress: Progress) -> Booster:
+        for trees in progress.model.rounds[self._converted_rounds :]:
+            self._new_trees += from_bins(trees, self._prepared.binning)
+            self._converted_rounds += 1
+        return replace(self._before, trees=(*self._before.trees, *self._new_trees))
+
+    def booster(self, progress: Progress) -> Booster:
+        """The model, which ends at the best round."""
+        before = self._settings.initial.rounds if self._settings.initial else 0
+        return self.booster_so_far(progress).first(before + progress.best_round)
+
+    def _choose(self, rows: TrainingRows) -> Chosen:
+        if self._resumed and self._resumed.chosen:
+            return self._resumed.chosen
+        chosen = self._loss.choose(self._settings, rows, stops_early=bool(self._validation_weight))
+        return replace(chosen, step_size=self._resumed.booster.step_size) if self._resumed else chosen
+
+    def _weigh_validation(self) -> tuple[Fraction, float]:
+        """The weight of the validation rows that count, and the share in classes that training lacks."""
+        prepared = self._prepared
+        if self._classes is None or not prepared.info.validation_rows:
+            return prepared.info.validation_weight, 0.0
+        weights = prepared.class_weights(self._classes, is_validation=True)
+        column = prepared.source.names[VALIDATION]
+        if len(weights) == 1:  # the model is a constant, so there is nothing to stop
+            return Fraction(0), 0.0
+        if not any(weights):
+            raise InputError(
+                f"validation column {column!r} marks only rows of classes that no training row has"
+            )
+        METRICS[self._settings.metric].check_classes(weights, column)
+        whole = int(prepared.validation_labels.weights.sum())
+        return sum(weights) / Fraction(prepared.info.weight_scale), (whole - sum(weights)) / whole
+
+    def _metric(self, base_score: float, gradients: Gradients) -> Metric | None:
+        if not self._validation_weight:
+            return None
+        weight_scale = gradients.total_weight_scale
+        validation = Validation(
+            self._loss, base_score, self._validation_weight, self._unknown_share, weight_scale
+        )
+        return METRICS[self._settings.metric](validation)
+
+    def _gradients(self) -> Gradients:
+        settings, info = self._settings, self._prepared.info
+        trees = self._scores if self._loss.has_tree_per_score else 1
+        return Gradients(
+            loss=self._loss,
+            trees=trees,
+            layout=StatsLayout(self._scores // trees, settings.counts_rows),
+            is_least_squares=self.chosen.step_rule != NEWTON,
+            total_weight_scale=exact.integer_scale(float(info.weight + info.validation_weight)),
+            sample_rate=settings.sample_rate,
+            bootstrap=settings.bootstrap,
+            seed=settings.seed,
+            round=self._earlier.rounds if self._earlier else 0,
+        )
+
+    def _rules(self, gradients: Gradients) -> Rules:
+        chosen, info, binning = self.chosen, self._prepared.info, self._prepared.binning
+        rules = Rules(
+            asked=self._settings.for_workers(),
+            max_depth=chosen.max_depth,
+            max_leaves=chosen.max_leaves,
+            reg_lambda=chosen.reg_lambda,
+            split_shrinkage=chosen.split_shrinkage,
+            min_child_weight=chosen.min_child_weight,
+            largest_leaf=self._loss.largest_leaf(chosen),
+            layout=binning.layout,
+            has_sparse=info.has_sparse,
+            directions=constraints.directions(self._problem, self._schema.width, binning),
+            groups=constraints.groups(self._problem, self._schema.width, binning),
+            features_per_node=features_per_node(chosen.feature_subset, binning.layout.features),
+            weight=float(info.weight),
+            row_weight=info.row_weight,
+        )
+        needed = histogram_bytes(rules, gradients)
+        if needed > max(rules.memory_bytes, _LARGEST_HISTOGRAM):
+            raise InputError(
+                f"one node's histogram needs {needed >> 20:,} MB; lower maxBins or raise maxMemoryInMB"
+            )
+        return rules

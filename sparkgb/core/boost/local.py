@@ -1,0 +1,93 @@
+"""An engine in this process, over Arrow tables. It serves tests, benchmarks and compiling ahead.
+
+The estimators never train a user's rows here.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.arena import Arena
+from sparkgb.core.binned.blocks import joined
+from sparkgb.core.binned.held_blocks import HeldBlocks
+from sparkgb.core.binned.requests import Request, Result
+from sparkgb.core.binned.round_trees import Ensemble
+from sparkgb.core.boost.loop import Plan, boost
+from sparkgb.core.boost.progress import Progress, Report
+from sparkgb.core.data.features import kind_of
+from sparkgb.core.data.raw_blocks import Source, read_raw_blocks
+from sparkgb.core.data.roles import LABEL, NOT_FEATURES
+from sparkgb.core.data.schema import NUMBER, TEXT, Schema
+from sparkgb.core.prepare.counting import CountRows
+from sparkgb.core.prepare.preparation import Binner, Prepared, prepare
+
+
+class LocalRows:
+    def __init__(self, workers: Iterable[Iterable[Any]]) -> None:
+        self._workers = [HeldBlocks(list(blocks)) for blocks in workers]
+
+    def broadcast(self, model: Ensemble) -> None:
+        for worker in self._workers:
+            worker.broadcast(model)
+
+    def reduce(self, request: Request[Result]) -> Result:
+        return request.finish(reduce(request.merge, (worker.compute(request) for worker in self._workers)))
+
+
+class LocalEngine:
+    """Each table stands for one worker's rows. Columns that are not named after a role are the features."""
+
+    def __init__(self, tables: Sequence[pa.Table], has_classes: bool) -> None:
+        fields = tables[0].schema
+        features = [field for field in fields if field.name not in NOT_FEATURES]
+        is_vector = [field.name for field in features] == ["size", "indices", "values"]
+        self._schema = Schema(0) if is_vector else _schema_of(features)
+        if not is_vector:
+            numbered = {field.name: f"x{place}" for place, field in enumerate(features)}
+            tables = [
+                table.rename_columns([numbered.get(name, name) for name in fields.names]) for table in tables
+            ]
+        names = {name: name for name in ("features", *fields.names) if name in ("features", *NOT_FEATURES)}
+        self._source = Source(
+            names, is_vector, self._schema.width or None, self._schema.categorical, has_classes
+        )
+        self._label_kind = kind_of(fields.field(LABEL).type, LABEL) or NUMBER
+        self._raw_blocks = [list(read_raw_blocks(table.to_batches(), self._source)) for table in tables]
+
+    def prepared(self, max_bins: int = 255) -> Prepared:
+        rows = LocalRows(self._raw_blocks)
+        info = rows.reduce(CountRows(self._source))
+        return prepare(rows, self._source, info, self._schema, self._label_kind, max_bins)
+
+    def stored_blocks(self, binner: Binner) -> list[list[Arrays]]:
+        return [[block for raw in own for block in binner.blocks(raw)] for own in self._raw_blocks]
+
+    def rows(self, binner: Binner) -> LocalRows:
+        layout = binner.binning.layout
+        return LocalRows(joined(own, layout, binner.scores, Arena()) for own in self.stored_blocks(binner))
+
+    def rows_at(self, binner: Binner, score: float) -> LocalRows:
+        rows = self.rows(binner)
+        rows.broadcast(Ensemble(np.array([score])))
+        return rows
+
+    def boost(
+        self, binner: Binner, plan: Plan, progress: Progress, on_report: Callable[[Report], None]
+    ) -> None:
+        boost(self.rows(binner), plan, progress, on_report)
+
+
+def _schema_of(features: list[pa.Field]) -> Schema:
+    kinds = tuple(kind_of(field.type, field.name) or NUMBER for field in features)
+    zones = {place: getattr(field.type, "tz", None) for place, field in enumerate(features)}
+    return Schema(
+        width=len(features),
+        names=tuple(field.name for field in features),
+        kinds=kinds,
+        categorical=tuple(place for place, kind in enumerate(kinds) if kind == TEXT),
+        time_zones={place: zone for place, zone in zones.items() if zone},
+    )

@@ -1,0 +1,1 @@
+"""The losses. Each owns its base score, its step, its largest leaf, its labels and its Params."""

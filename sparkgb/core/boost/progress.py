@@ -1,0 +1,80 @@
+"""How far a fit has come, and when it stops. A fit can go on from here on either engine."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.round_trees import Ensemble, Trees
+
+
+class Stopping(NamedTuple):
+    rounds: int
+    patience: int  # rounds without a better validation metric
+    tolerance: float  # the share by which it must be better to count
+    higher_is_better: bool
+
+
+class Report(NamedTuple):
+    """What one round adds. The first report has no trees and describes F_0."""
+
+    trees: Trees | None
+    objective: float
+    validation: float | None
+    is_last: bool
+
+    def to_arrays(self) -> Arrays:
+        validation = np.nan if self.validation is None else self.validation
+        trees = self.trees.to_arrays() if self.trees else {}
+        return {**trees, "report": np.array([self.objective, validation, self.is_last])}
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Report":
+        objective, validation, is_last = arrays["report"].tolist()
+        trees = Trees.from_arrays(arrays) if "leaves" in arrays else None
+        return Report(trees, objective, None if np.isnan(validation) else validation, bool(is_last))
+
+
+@dataclass
+class Progress:
+    """The histories start at F_0. After a resume they hold rounds that `model` does not."""
+
+    stopping: Stopping
+    model: Ensemble
+    objective: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+    has_ended: bool = False
+    _improved_at: int = 0
+
+    @property
+    def rounds(self) -> int:
+        return max(len(self.objective) - 1, 0)
+
+    @property
+    def best_round(self) -> int:
+        if not self.validation:
+            return self.rounds
+        return int((np.argmax if self.stopping.higher_is_better else np.argmin)(self.validation))
+
+    @property
+    def is_done(self) -> bool:
+        has_stalled = bool(self.validation) and self.rounds - self._improved_at >= self.stopping.patience
+        return bool(self.objective) and (self.has_ended or has_stalled or self.rounds >= self.stopping.rounds)
+
+    def record(self, report: Report) -> None:
+        if report.trees is not None:
+            self.model = self.model.plus(report.trees)
+        if report.trees is not None or not self.objective:
+            self.extend_history(report.objective, report.validation)
+        self.has_ended = report.is_last
+
+    def extend_history(self, objective: float, validation: float | None) -> None:
+        self.objective.append(objective)
+        if validation is not None:
+            self.validation.append(validation)
+            gain = (validation - self.validation[self._improved_at]) * (
+                1 if self.stopping.higher_is_better else -1
+            )
+            if gain > self.stopping.tolerance * abs(validation):
+                self._improved_at = self.rounds

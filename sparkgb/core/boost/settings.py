@@ -1,0 +1,39 @@
+"""What a user asks of a fit. None means "choose for me": see `defaults`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sparkgb.core.boost.losses.loss import Loss
+from sparkgb.core.grow.rules import TreeSettings
+from sparkgb.core.model.booster import Booster
+
+BOOSTING, ADABOOST, FOREST = "boosting", "adaboost", "forest"
+# How far a round goes. Users choose between the first two; the last is for losses that Newton's step fails.
+NEWTON, LINE_SEARCH, LEAF_SEARCH = "newton", "lineSearch", "leafSearch"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(TreeSettings):
+    """A checkpoint knows its fit by these names and by the values that differ from these defaults."""
+
+    method: str = BOOSTING
+    rounds: int = 100
+    loss: str | Loss = "squared"
+    loss_params: Mapping[str, float] = field(default_factory=dict)  # by the name of the Param
+    step_rule: str = NEWTON
+    step_size: float | None = None
+    max_bins: int = 255
+    sample_rate: float = 1.0
+    bootstrap: bool = False
+    feature_subset: str = "auto"
+    seed: int = 0
+    monotone: Mapping[str, int] = field(default_factory=dict)
+    interactions: Sequence[Sequence[str]] = ()
+    metric: str = "loss"
+    patience: int | None = None
+    tolerance: float | None = None
+    initial: Booster | None = None
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.bootstrap or self.sample_rate < 1

@@ -1,0 +1,1 @@
+"""How far a round goes along its trees."""

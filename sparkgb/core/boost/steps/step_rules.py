@@ -1,0 +1,144 @@
+"""How far a round goes along its trees. A step gives the trees their final leaf values and their weight."""
+
+import sys
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkgb.core import exact
+from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.requests import Reducer
+from sparkgb.core.binned.round_trees import Trees
+from sparkgb.core.boost.steps.line_search import line_search, line_searches
+from sparkgb.core.boost.steps.quantiles import quantiles
+from sparkgb.core.exact import sum_of_rows
+from sparkgb.core.grow.gradients import Differentiable
+
+_LEAST_ERROR = 2.0**-50
+
+
+class Outcome(NamedTuple):
+    trees: Trees | None  # None if they are of no use
+    is_last: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """Keeps the grower's leaves, which are Newton steps."""
+
+    size: float
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        return Outcome(trees._replace(weight=self.size))
+
+
+@dataclass(frozen=True)
+class LineSearchStep(Step):
+    """One rho for the whole round."""
+
+    loss: Differentiable
+    most_change: float  # of any score, for losses that may fall for ever
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        largest = float(np.abs(trees.values).max())
+        if largest == 0:
+            return Outcome(trees._replace(weight=self.size))
+        limit = min(self.most_change / largest, sys.float_info.max / 2**20)
+        rho = line_search(rows, self.loss, partial(_tree_values, trees), 1.0, limit, tolerance=1e-11)
+        return Outcome(trees._replace(weight=self.size * rho))
+
+
+@dataclass(frozen=True)
+class LeafSearchStep(Step):
+    """A line search for each leaf: Friedman's TreeBoost."""
+
+    loss: Differentiable
+    scale: float  # a first guess at the size of a leaf's value
+    most_change: float
+    directions: np.ndarray
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        signs = np.sign(trees.values)
+        direction = partial(_tree_values, trees._replace(values=signs))
+        leaves, count = partial(_leaf_of_rows, trees), len(trees.leaves)
+        sizes = line_searches(rows, self.loss, direction, leaves, count, self.scale, self.most_change, 1e-2)
+        values = signs[:, 0] * sizes
+        if self.directions.any():
+            values = _made_monotone(trees, values, self.directions)
+        return Outcome(trees._replace(values=values[:, None], weight=self.size))
+
+
+@dataclass(frozen=True)
+class QuantileStep(Step):
+    """Each leaf becomes a quantile of its rows' residuals y - F."""
+
+    level: float
+    weight_scale: float
+    directions: np.ndarray
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        values = quantiles(
+            rows, partial(_leaf_residuals, trees, self.weight_scale), len(trees.leaves), self.level
+        )
+        if self.directions.any():
+            values = _made_monotone(trees, values, self.directions)
+        return Outcome(trees._replace(values=values[:, None], weight=self.size))
+
+
+@dataclass(frozen=True)
+class VoteStep(Step):
+    """SAMME: each leaf votes for its heaviest class, and the tree's say depends on its weighted error."""
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        shares, covers = trees.values, trees.covers[trees.leaves]
+        classes = shares.shape[1]
+        is_vote = shares.argmax(axis=1)[:, None] == np.arange(classes)
+        wrong_share = sum_of_rows((shares * ~is_vote).T)  # by leaf
+        error = sum_of_rows((wrong_share * covers)[:, None])[0] / trees.covers[0]
+        if not error < 1 - 1 / classes - 1e-12:
+            return Outcome(None, is_last=True)
+        say = float(exact.log((1 - error) / max(error, _LEAST_ERROR) * (classes - 1)))
+        # Votes add up to zero, which keeps the rows' weights exp(-F) in range.
+        return Outcome(
+            trees._replace(values=is_vote - 1 / classes, weight=self.size * say), is_last=error == 0
+        )
+
+
+def _tree_values(trees: Trees, block: Block) -> np.ndarray:
+    values = np.zeros(block.scores.shape)
+    block.partitioner(trees.splits).add_leaves(trees.leaves, trees.values, values)
+    return values
+
+
+def _leaf_of_rows(trees: Trees, block: Block) -> np.ndarray:
+    numbered = trees._replace(values=np.arange(len(trees.leaves), dtype=np.float64).reshape(-1, 1))
+    return _tree_values(numbered, block)[0].astype(np.int32)
+
+
+def _leaf_residuals(
+    trees: Trees, weight_scale: float, block: Block
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    weights = exact.integer_weights(block.weight, block.rows, weight_scale)
+    return _leaf_of_rows(trees, block), block.label - block.scores[0], weights
+
+
+def _made_monotone(trees: Trees, leaf_values: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The grower's bounds were for its own values. Draw them again between the new ones, and clip."""
+    splits, covers = trees.splits, trees.covers
+    values = np.zeros(len(covers))
+    values[trees.leaves] = leaf_values
+    taken = [
+        (splits.node[split], splits.feature[split], 1 + 2 * split) for split in np.flatnonzero(trees.gains)
+    ]
+    for node, _, left in reversed(taken):
+        values[node] = (values[left] * covers[left] + values[left + 1] * covers[left + 1]) / covers[node]
+    bounds = np.tile([-np.inf, np.inf], (len(covers), 1))
+    for node, feature, left in taken:
+        bounds[left : left + 2] = bounds[node]
+        if feature < len(directions) and directions[feature]:
+            below, above = (left, left + 1)[:: directions[feature]]
+            middle = values[left] / 2 + values[left + 1] / 2
+            bounds[below, 1] = bounds[above, 0] = np.clip(middle, *bounds[node])
+    return np.clip(values, bounds[:, 0], bounds[:, 1])[trees.leaves]

@@ -1,0 +1,1 @@
+"""Schemas, raw features and classes."""

@@ -1,0 +1,205 @@
+"""Raw feature values, and how Arrow columns and NumPy matrices become them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, check_width
+
+_DENSE_FROM = 0.2  # share of stored entries from which a dense matrix is the faster one
+
+
+class Text(NamedTuple):
+    """A categorical column: row i holds words[codes[i]], or nothing where the code is -1."""
+
+    codes: np.ndarray
+    words: pa.LargeStringArray
+
+    def recode(self, known: pa.Array) -> np.ndarray:
+        """Each row's position in `known`, or len(known) where it is missing or not there."""
+        positions = pc.index_in(self.words, value_set=known).fill_null(len(known))
+        return np.append(positions.to_numpy(), len(known))[self.codes]
+
+    def renamed(self, names: dict[str, str]) -> "Text":
+        """Words without a new name become missing."""
+        codes = self.recode(pa.array(names.keys(), pa.large_string()))
+        return Text(np.where(codes < len(names), codes, -1), pa.array(names.values(), pa.large_string()))
+
+
+class Sparse(NamedTuple):
+    """Compressed sparse rows, with each row's indices in order."""
+
+    ends: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    def row_of_entries(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.ends) - 1), np.diff(self.ends))
+
+    def take(self, rows: np.ndarray) -> "Sparse":
+        lengths = self.ends[rows + 1] - self.ends[rows]
+        ends = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.arange(ends[-1]) + np.repeat(self.ends[rows] - ends[:-1], lengths)
+        return Sparse(ends, self.indices[entries], self.values[entries])
+
+
+@dataclass
+class Features:
+    """Some rows' features. Dense numbers are features x rows, and NaN is missing."""
+
+    rows: int
+    width: int
+    numbers: np.ndarray | Sparse
+    text: dict[int, Text] = field(default_factory=dict)
+
+    def columns(self, features: np.ndarray) -> np.ndarray:
+        """The numbers of the given features (in rising order) as a new dense matrix."""
+        if not isinstance(self.numbers, Sparse):
+            return self.numbers[features]
+        matrix = np.zeros((len(features), self.rows))
+        if len(features):
+            place = np.minimum(np.searchsorted(features, self.numbers.indices), len(features) - 1)
+            wanted = features[place] == self.numbers.indices
+            matrix[place[wanted], self.numbers.row_of_entries()[wanted]] = self.numbers.values[wanted]
+        return matrix
+
+    def take(self, rows: np.ndarray) -> "Features":
+        sparse = self.numbers if isinstance(self.numbers, Sparse) else None
+        numbers = sparse.take(rows) if sparse else np.take(self.numbers, rows, axis=1)
+        text = {feature: Text(codes[rows], words) for feature, (codes, words) in self.text.items()}
+        return Features(len(rows), self.width, numbers, text)
+
+    def selected(self, places: Sequence[int]) -> "Features":
+        """Feature i of the result is our feature places[i]."""
+        new_place = np.full(self.width, -1, np.int32)
+        new_place[list(places)] = np.arange(len(places))
+        text = {int(new_place[feature]): column for feature, column in self.text.items()}
+        text = dict(sorted(text.items()))
+        if not isinstance(self.numbers, Sparse):
+            return Features(self.rows, len(places), self.numbers[list(places)], text)
+        rows, indices = self.numbers.row_of_entries(), new_place[self.numbers.indices]
+        order = np.lexsort((indices, rows))
+        order = order[indices[order] >= 0]
+        ends = np.searchsorted(rows[order], np.arange(self.rows + 1))
+        return Features(
+            self.rows, len(places), Sparse(ends, indices[order], self.numbers.values[order]), text
+        )
+
+
+def kind_of(arrow_type: pa.DataType, name: str) -> str | None:
+    """None stands for a column that can only hold nulls."""
+    types = pa.types
+    if types.is_dictionary(arrow_type):
+        return kind_of(arrow_type.value_type, name)
+    if types.is_null(arrow_type):
+        return None
+    if types.is_integer(arrow_type) or types.is_floating(arrow_type) or types.is_decimal(arrow_type):
+        return NUMBER
+    if str(arrow_type) in ("string", "large_string", "string_view"):
+        return TEXT
+    for kind, test in ((BOOLEAN, types.is_boolean), (DATE, types.is_date), (TIMESTAMP, types.is_timestamp)):
+        if test(arrow_type):
+            return kind
+    raise InputError(f"column {name!r} is of type {arrow_type}, which cannot be a feature")
+
+
+def as_numbers(column: pa.Array) -> np.ndarray:
+    """Doubles, with NaN for null. Dates and times count seconds from 1970, UTC."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+        micros = column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
+        return as_numbers(micros.cast(pa.int64())) / 1e6
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())  # Arrow's direct cast does not round as Spark's does
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def as_text(column: pa.Array) -> Text:
+    """Categories. A number is spelt the same whatever its type, so 3 and 3.0 are one category."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if kind_of(column.type, "") in (TEXT, None) or pa.types.is_integer(column.type):
+        encoded = column.cast(pa.large_string()).dictionary_encode()
+        return Text(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary)
+    if pa.types.is_decimal(column.type) and column.type.scale == 0:
+        return as_text(column.cast(pa.large_string()))  # identifiers too long for a double
+    encoded = pa.array(as_numbers(column) + 0.0, from_pandas=True).dictionary_encode()
+    spelt = pa.array(map(spelling, encoded.dictionary.to_pylist()), pa.large_string()).dictionary_encode()
+    return Text(spelt.indices.take(encoded.indices).fill_null(-1).to_numpy(), spelt.dictionary)
+
+
+def spelling(number: float) -> str:
+    """A float32 is spelt with its own few digits, so that 0.1 is one category in either width."""
+    if number.is_integer():
+        return str(int(number))
+    is_narrow = abs(number) < 2**24 and float(np.float32(number)) == number
+    return repr(float(str(np.float32(number))) if is_narrow else number)
+
+
+def from_columns(columns: Sequence[pa.Array], categorical: Sequence[int]) -> Features:
+    numbers = np.zeros((len(columns), len(columns[0])))
+    text = {feature: as_text(columns[feature]) for feature in categorical}
+    for feature, column in enumerate(columns):
+        if feature not in text and (column.null_count < len(column)):
+            numbers[feature] = as_numbers(column)
+        elif feature not in text:
+            numbers[feature] = np.nan
+    return Features(len(columns[0]), len(columns), numbers, text)
+
+
+def from_numbers(numbers: np.ndarray | Sparse, width: int, categorical: Sequence[int]) -> Features:
+    rows = len(numbers.ends) - 1 if isinstance(numbers, Sparse) else numbers.shape[1]
+    features = Features(rows, width, numbers)
+    if categorical:
+        slots = features.columns(np.array(categorical))
+        features.text = {feature: as_text(pa.array(x)) for feature, x in zip(categorical, slots, strict=True)}
+    return features
+
+
+def from_vectors(
+    size: pa.Array,
+    indices: pa.Array,
+    values: pa.Array,
+    name: str,
+    width: int | None,
+    categorical: Sequence[int],
+) -> Features:
+    """Read Spark's vector fields. A row is dense where `size` is null. `width` is checked if it is known."""
+    if values.null_count:
+        raise InputError(f"column {name!r} has a null vector")
+    lengths = np.diff(values.offsets.to_numpy()).astype(np.int64)
+    is_dense = size.is_null().to_numpy(zero_copy_only=False)
+    sizes = np.where(is_dense, lengths, size.fill_null(0).to_numpy())
+    width = int(sizes[0]) if width is None else width
+    check_sizes(int(sizes.min()), int(sizes.max()), width, name)
+    entries = as_numbers(values.flatten())
+    if categorical and categorical[-1] >= width:
+        raise InputError(
+            f"categoricalCols: {categorical[-1]} is not a slot of {name!r}, whose size is {width:,}"
+        )
+    if is_dense.all():
+        return from_numbers(entries.reshape(-1, width).T.copy(), width, categorical)
+    ends = np.concatenate([[0], np.cumsum(lengths)])
+    slots = (np.arange(ends[-1]) - np.repeat(ends[:-1], lengths)).astype(np.int32)
+    slots[np.repeat(~is_dense, lengths)] = indices.flatten().to_numpy()
+    if len(slots) and not 0 <= slots.min() <= slots.max() < width:
+        raise InputError(f"column {name!r} has a sparse vector with an index outside its size of {width:,}")
+    sparse = Sparse(ends, slots, entries.copy())
+    if len(entries) < _DENSE_FROM * width * len(lengths):
+        return from_numbers(sparse, width, categorical)
+    matrix = np.zeros((width, len(lengths)))
+    matrix[slots, sparse.row_of_entries()] = entries
+    return from_numbers(matrix, width, categorical)
+
+
+def check_sizes(smallest: int, largest: int, width: int, name: str) -> None:
+    if smallest != width or largest != width:
+        other = smallest if smallest != width else largest
+        raise InputError(f"column {name!r} has a vector of size {other:,} where size {width:,} is expected")
+    check_width(width, name)

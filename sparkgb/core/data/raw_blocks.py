@@ -1,0 +1,183 @@
+"""Checked raw rows, a few megabytes at a time: what the prepare phase reads."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.base.packing import Arrays, by_prefix, from_words, to_words, with_prefix
+from sparkgb.core.data.features import Features, Sparse, Text, as_numbers, as_text, from_columns, from_vectors
+from sparkgb.core.data.matching import Match
+from sparkgb.core.data.roles import LABEL, NOT_FEATURES, OFFSET, VALIDATION, WEIGHT
+from sparkgb.core.data.row_keys import RowKeys
+
+RAW_BLOCK_BYTES = 8 * 2**20
+LABEL_PLACE = -1  # the label's place among the categorical columns
+
+
+@dataclass(frozen=True)
+class Source:
+    """Describes the Arrow batches of a fit.
+
+    Their columns are "x0", "x1", ... or the vector fields "size", "indices" and "values"; then one for each
+    role that is in use, under the role's name.
+    """
+
+    names: dict[str, str]  # the user's name for "features" and for each role
+    is_vector: bool
+    width: int | None  # a vector's may be unknown until it is read
+    categorical: tuple[int, ...]
+    has_classes: bool
+    declared_classes: int = 0  # by the label's ML metadata
+    match: Match | None = None  # where a model's features are, if the input is not laid out as in training
+
+
+@dataclass
+class RawBlock:
+    """Some training rows, or some validation rows, before they are binned."""
+
+    features: Features
+    label: np.ndarray | Text
+    weight: np.ndarray | None
+    offset: np.ndarray | None
+    keys: np.ndarray
+    is_validation: bool
+    unweighted_keys: np.ndarray | None = None  # as `keys`, but blind to the weights, where there are any
+
+    @property
+    def fingerprint(self) -> np.ndarray:
+        """The row count and the wrapping sum of the rows' keys."""
+        return np.array([len(self.keys), self.keys.view(np.int64).sum()])
+
+    def take(self, rows: np.ndarray, is_validation: bool) -> "RawBlock":
+        def part(column: np.ndarray | None) -> np.ndarray | None:
+            return None if column is None else column[rows]
+
+        label = self.label
+        label = Text(label.codes[rows], label.words) if isinstance(label, Text) else label[rows]
+        features = self.features.take(rows)
+        weight, offset, unweighted_keys = map(part, (self.weight, self.offset, self.unweighted_keys))
+        return RawBlock(features, label, weight, offset, self.keys[rows], is_validation, unweighted_keys)
+
+    def categorical_columns(self) -> dict[int, Text]:
+        return (
+            {**self.features.text, LABEL_PLACE: self.label}
+            if isinstance(self.label, Text)
+            else self.features.text
+        )
+
+    def to_arrays(self) -> Arrays:
+        numbers = self.features.numbers
+        arrays = {"keys": self.keys, "facts": np.array([self.features.width, self.is_validation])}
+        if isinstance(numbers, Sparse):
+            arrays |= {"ends": numbers.ends, "indices": numbers.indices}
+        arrays["numbers"] = narrowed(numbers.values if isinstance(numbers, Sparse) else numbers)
+        for name in ("label", "weight", "offset", "unweighted_keys"):
+            if isinstance(column := getattr(self, name), np.ndarray):
+                arrays[name] = column
+        for place, (codes, words) in self.categorical_columns().items():
+            arrays |= with_prefix(str(place), {"codes": codes, **from_words(words)})
+        return arrays
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "RawBlock":
+        text = {int(place): Text(part["codes"], to_words(part)) for place, part in by_prefix(arrays).items()}
+        label = text.pop(LABEL_PLACE) if LABEL_PLACE in text else arrays["label"]
+        values = arrays["numbers"].astype(np.float64, copy=False)
+        numbers = Sparse(arrays["ends"], arrays["indices"], values) if "ends" in arrays else values
+        width, is_validation = arrays["facts"].tolist()
+        features = Features(len(arrays["keys"]), width, numbers, text)
+        weight, offset, unweighted_keys = map(arrays.get, ("weight", "offset", "unweighted_keys"))
+        return RawBlock(features, label, weight, offset, arrays["keys"], bool(is_validation), unweighted_keys)
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """As float32 where that loses nothing, since every stored byte is read again."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if ((narrow == values) | np.isnan(narrow)).all() else values
+
+
+def read_raw_blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[RawBlock]:
+    """Check the rows and regroup them. Rows of weight zero are as good as absent, and end here."""
+    for table in _regroup(batches, source):
+        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        raw = _read(columns, source)
+        kept = np.ones(len(table), bool) if raw.weight is None else raw.weight > 0
+        held_out = np.zeros(len(table), bool)
+        if VALIDATION in columns:
+            held_out = finite(columns, VALIDATION, source) != 0
+        if kept.all() and not held_out.any():
+            yield raw
+            continue
+        for is_validation in (False, True):
+            rows = np.flatnonzero(kept & (held_out == is_validation))
+            if len(rows):
+                yield raw.take(rows, is_validation)
+
+
+def _regroup(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.Table]:
+    waiting: list[pa.RecordBatch] = []
+    room = RAW_BLOCK_BYTES
+    for batch in batches:
+        if not len(batch):
+            continue
+        row_bytes = max(batch.nbytes // len(batch), 8 * batch.num_columns, 128)
+        while len(batch):
+            rows = min(len(batch), room // row_bytes + 1)
+            waiting.append(batch.slice(0, rows))
+            batch = batch.slice(rows)
+            room -= rows * row_bytes
+            if room <= 0:
+                yield pa.Table.from_batches(waiting)
+                waiting, room = [], RAW_BLOCK_BYTES
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+def read_features(columns: dict[str, pa.Array], source: Source) -> Features:
+    if source.is_vector:
+        fields = (columns["size"], columns["indices"], columns["values"])
+        features = from_vectors(*fields, source.names["features"], source.width, source.categorical)
+    else:
+        arrays = [columns[f"x{feature}"] for feature in range(source.width or 0)]
+        features = from_columns(arrays, source.categorical)
+    if source.match is not None:
+        features = features.selected(source.match.places)
+        for feature, codes in source.match.recodes.items():
+            features.text[feature] = features.text[feature].renamed(codes)
+    return features
+
+
+def read_label(columns: dict[str, pa.Array], source: Source) -> np.ndarray | Text:
+    if not source.has_classes:
+        return finite(columns, LABEL, source)
+    if pa.types.is_floating(columns[LABEL].type) or columns[LABEL].null_count:
+        finite(columns, LABEL, source)
+    return as_text(columns[LABEL])
+
+
+def _read(columns: dict[str, pa.Array], source: Source) -> RawBlock:
+    features, label = read_features(columns, source), read_label(columns, source)
+    others = {
+        role: finite(columns, role, source) for role in NOT_FEATURES if role in columns and role != LABEL
+    }
+    weight, keys = others.get(WEIGHT), RowKeys(features, label)
+    block = RawBlock(features, label, weight, others.get(OFFSET), keys.including(others.values()), False)
+    if weight is not None:
+        if weight.min() < 0:
+            raise InputError(f"weight column {source.names[WEIGHT]!r} has a negative value: {weight.min():g}")
+        block.unweighted_keys = keys.including(values for role, values in others.items() if role != WEIGHT)
+    return block
+
+
+def finite(columns: dict[str, pa.Array], role: str, source: Source) -> np.ndarray:
+    if columns[role].null_count:
+        raise InputError(f"{role} column {source.names[role]!r} has a null value")
+    values = as_numbers(columns[role])
+    if not np.isfinite(values).all():
+        fault = "a NaN" if np.isnan(values).any() else "an infinite"
+        raise InputError(f"{role} column {source.names[role]!r} has {fault} value")
+    return values + 0.0

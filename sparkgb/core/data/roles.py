@@ -1,0 +1,29 @@
+"""The roles that a column can have in a fit, beside being a feature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LABEL, WEIGHT, OFFSET, VALIDATION = "label", "weight", "offset", "validation"
+COPY = "copy"  # numbers identical rows, so that sampling draws them independently; no user gives it
+
+
+class Role(NamedTuple):
+    param: str  # the Param that names the column
+    holds: str  # "numeric" or "boolean"; a classifier's label may also be text
+
+
+# A row's key hashes these in this order, and checkpoints know a fit by its keys. So add new roles last.
+ROLES = {
+    LABEL: Role("labelCol", "numeric"),
+    WEIGHT: Role("weightCol", "numeric"),
+    OFFSET: Role("offsetCol", "numeric"),
+    VALIDATION: Role("validationIndicatorCol", "boolean"),
+}
+NOT_FEATURES = (*ROLES, COPY)
+
+
+class Targets(NamedTuple):
+    """What a loss may read of some rows. A role that only a loss needs, such as a query's id, goes here."""
+
+    label: np.ndarray  # doubles; for a classifier, the class's position among those that have scores

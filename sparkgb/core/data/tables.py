@@ -1,0 +1,194 @@
+"""Reads what a user hands to a Booster: a matrix by position, or a pandas or Arrow table by name."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.data.features import Features, Sparse, as_numbers, from_columns, from_numbers, kind_of
+from sparkgb.core.data.names import Names, paths
+from sparkgb.core.data.schema import BOOLEAN, NUMBER, Schema
+
+
+class Reading(NamedTuple):
+    features: Features
+    # When clocks go back, a time without a zone stands for two moments. By feature: the rows with the later.
+    alternatives: dict[int, Features]
+
+
+def read(x: Any, schema: Schema) -> Reading:
+    if isinstance(x, Features):
+        return Reading(x, {})
+    if type(x).__module__.startswith("pyspark.") and hasattr(x, "columns"):
+        raise InputError("a Booster takes local data; use model.transform for a Spark DataFrame")
+    if hasattr(x, "tocsr"):
+        _check_shape(x.shape, schema)
+        rows = x.tocsr(copy=True)
+        rows.sum_duplicates()
+        sparse = Sparse(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data.astype(float))
+        return _from_numbers(sparse, schema)
+    if hasattr(x, "columns"):
+        return _from_table(_Table(x), schema)
+    matrix = x if isinstance(x, np.ndarray) else np.array(x, dtype=object)
+    _check_shape(matrix.shape, schema)
+    if matrix.dtype.kind in "biuf" and schema.kinds is None:
+        return _from_numbers(np.array(matrix.T, np.float64, order="C"), schema)
+    return _from_columns(list(np.asarray(matrix).T), schema)
+
+
+def read_offsets(x: Any, name: str) -> np.ndarray:
+    column = _Table(x).find(name, "offset") if hasattr(x, "columns") else None
+    if column is None:
+        raise InputError(
+            f"offset column {name!r} is missing; the model was trained with it, so pass offset=, or offset=0"
+        )
+    array = _to_arrow(column, name)
+    if kind_of(array.type, name) not in (NUMBER, BOOLEAN, None):
+        raise InputError(f"offset column {name!r} is of type {array.type}, but must be numeric")
+    offsets = as_numbers(array)
+    if not np.isfinite(offsets).all():
+        raise InputError(f"offset column {name!r} has a null, NaN or infinite value")
+    return offsets
+
+
+class _Table:
+    def __init__(self, table: Any) -> None:
+        self._table, self.rows = table, len(table)
+        self._is_arrow = isinstance(table, pa.Table | pa.RecordBatch)
+        self.labels = list(table.schema.names if self._is_arrow else table.columns)
+        self._names = Names(map(str, self.labels))
+
+    def column(self, place: int) -> Any:
+        if self._is_arrow:
+            return self._table.column(place)
+        return self._table.iloc[:, place] if hasattr(self._table, "iloc") else self._table[self.labels[place]]
+
+    def find(self, name: str, role: str = "feature") -> Any:
+        for first, *inner in paths(name):
+            place = self._names.find(first, role)
+            column = None if place is None else self.column(place)
+            for part in inner:
+                column = None if column is None else _field_of(column, part, name)
+            if column is not None:
+                return column
+        return None
+
+
+def _field_of(column: Any, part: str, name: str) -> pa.Array | None:
+    if hasattr(column, "iloc"):  # without Arrow, toPandas gives a struct as Rows
+        column = [value.asDict(True) if hasattr(value, "asDict") else value for value in column]
+    array = _to_arrow(column, name)
+    if pa.types.is_null(array.type):
+        return array
+    place = Names(field.name for field in array.type).find(part) if pa.types.is_struct(array.type) else None
+    return None if place is None else array.flatten()[place]
+
+
+def _from_table(table: _Table, schema: Schema) -> Reading:
+    names = [schema.name(feature) for feature in range(schema.width)] if len(table.labels) else []
+    columns = [table.find(name) for name in names]
+    absent = [name for name, column in zip(names, columns, strict=True) if column is None]
+    if names and not absent:
+        return _from_columns(columns, schema)
+    if schema.kinds is None and (vectors := _vectors_of(table, schema)) is not None:
+        return _from_numbers(vectors, schema)
+    is_unnamed = schema.names is None or table.labels == list(range(len(table.labels)))
+    if not is_unnamed:
+        raise InputError(f"feature column {absent[0]!r} is missing")
+    _check_shape((table.rows, len(table.labels)), schema)
+    return _from_columns([table.column(place) for place in range(schema.width)], schema)
+
+
+def _vectors_of(table: _Table, schema: Schema) -> Sparse | None:
+    """Spark's vectors or arrays, as toPandas gives them, in the only column or the one called "features"."""
+    column = table.column(0) if len(table.labels) == 1 else table.find("features")
+    if column is None or not table.rows:
+        return None
+    values = column.to_pylist() if hasattr(column, "to_pylist") else list(column)
+    if not any(hasattr(value, "toArray") or isinstance(value, list | np.ndarray) for value in values):
+        return None
+    if any(not hasattr(value, "__len__") or len(value) != schema.width for value in values):
+        raise InputError(f"the column of vectors has a null, or one whose size is not {schema.width:,}")
+    indices = [getattr(value, "indices", np.arange(schema.width)) for value in values]
+    entries = np.concatenate([np.asarray(getattr(value, "values", value), float) for value in values])
+    return Sparse(np.cumsum([0, *map(len, indices)]), np.concatenate(indices).astype(np.int32), entries)
+
+
+def _check_shape(shape: tuple[int, ...], schema: Schema) -> None:
+    if len(shape) != 2 or shape[1] != schema.width:
+        raise InputError(f"the model needs a matrix with {schema.width:,} columns, not of shape {shape}")
+
+
+def _from_numbers(numbers: np.ndarray | Sparse, schema: Schema) -> Reading:
+    for feature in range(len(schema.kinds or ())):
+        schema.check_kind(feature, NUMBER, schema.name(feature))
+    return Reading(from_numbers(numbers, schema.width, schema.categorical), {})
+
+
+def _from_columns(columns: Sequence[Any], schema: Schema) -> Reading:
+    if all(
+        _is_sparse(column) and column.dtype.kind in "biuf" and column.sparse.fill_value == 0
+        for column in columns
+    ):
+        return _from_numbers(_joined_sparse(columns), schema)
+    arrays, later = [], {}
+    for feature, column in enumerate(columns):
+        name = schema.name(feature)
+        array = _to_arrow(column, name)
+        schema.check_kind(feature, kind_of(array.type, name) if array.null_count < len(array) else None, name)
+        if schema.kinds and feature in schema.categorical and pa.types.is_floating(array.type):
+            _check_exact(array, name)
+        zone = schema.time_zones.get(feature, "UTC")
+        if zone != "UTC" and pa.types.is_timestamp(array.type) and array.type.tz is None:
+            array, other = (_in_zone(array, zone, first) for first in (True, False))
+            if other != array:
+                later[feature] = other
+        arrays.append(array)
+    alternatives = {
+        feature: from_columns([*arrays[:feature], other, *arrays[feature + 1 :]], schema.categorical)
+        for feature, other in later.items()
+    }
+    return Reading(from_columns(arrays, schema.categorical), alternatives)
+
+
+def _is_sparse(column: Any) -> bool:
+    return hasattr(getattr(column, "array", None), "sp_index")
+
+
+def _joined_sparse(columns: Sequence[Any]) -> Sparse:
+    rows = [column.array.sp_index.to_int_index().indices for column in columns]
+    features = np.repeat(np.arange(len(columns), dtype=np.int32), list(map(len, rows)))
+    values = np.concatenate([column.array.sp_values for column in columns]).astype(float)
+    row_of_entries = np.concatenate(rows)
+    order = np.argsort(row_of_entries, kind="stable")
+    ends = np.searchsorted(row_of_entries[order], np.arange(len(columns[0]) + 1))
+    return Sparse(ends, features[order], values[order])
+
+
+def _to_arrow(column: Any, name: str) -> pa.Array:
+    if not isinstance(column, pa.Array | pa.ChunkedArray):
+        try:
+            column = pa.array(column.sparse.to_dense() if _is_sparse(column) else column, from_pandas=True)
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(f"column {name!r} mixes types, or has one that is unusable: {error}") from None
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _check_exact(codes: pa.Array, name: str) -> None:
+    """pandas turns integers into floats when one is missing, which rounds long identifiers."""
+    sizes = np.abs(as_numbers(codes))
+    if ((sizes >= 2**53) & (sizes <= 2**63)).any():
+        raise InputError(
+            f"categorical column {name!r} holds floats too large to be exact; pass it as integers (Int64)"
+        )
+
+
+def _in_zone(times: pa.Array, zone: str, is_first: bool) -> pa.Array:
+    """Undoes what toPandas does, and so with pandas' own rules."""
+    local = times.to_pandas().dt
+    return pa.array(
+        local.tz_localize(zone, np.full(len(times), is_first), "shift_forward").dt.tz_convert("UTC")
+    )

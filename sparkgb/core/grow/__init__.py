@@ -1,0 +1,1 @@
+"""Gradients as integers, their histograms, and the trees that are grown from those."""

@@ -1,0 +1,144 @@
+"""What a tree may look like."""
+
+import math
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from sparkgb.core.base import hashing
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.binned.binning import Layout
+from sparkgb.core.grow.gradients import Gradients, GradientTotals
+from sparkgb.core.grow.split_search import Limits
+
+_SMOOTHING_ROWS = 10
+_ENOUGH_ROWS = 20  # for a leaf by default, however small a hessian a rare class gives them
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeSettings:
+    """What a user asks of each tree. None means "choose for me"."""
+
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    reg_lambda: float | None = None
+    split_shrinkage: float | None = None
+    reg_alpha: float = 0.0
+    min_child_weight: float | None = None
+    min_rows: int = 1
+    min_weight_fraction: float = 0.0
+    min_gain: float = 0.0
+    uses_entropy: bool = False
+    memory_mb: int = 256
+
+    @property
+    def counts_rows(self) -> bool:
+        return self.min_rows > 1 or self.min_weight_fraction > 0
+
+    def for_workers(self) -> "TreeSettings":
+        """Without what a subclass adds, such as an initial model."""
+        return TreeSettings(**{field.name: getattr(self, field.name) for field in fields(TreeSettings)})
+
+
+@dataclass(frozen=True)
+class Rules:
+    asked: TreeSettings
+    # The values in force of the settings that may have been left to us.
+    max_depth: int
+    max_leaves: int | None
+    reg_lambda: float
+    split_shrinkage: float
+    min_child_weight: float
+    largest_leaf: float
+    layout: Layout
+    has_sparse: bool
+    directions: np.ndarray  # int64, by numeric feature: -1, 0 or 1
+    groups: np.ndarray | None  # interaction constraints, as groups x features
+    features_per_node: int
+    weight: float  # of the training rows
+    row_weight: float  # their mean weight
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.asked.memory_mb * 2**20
+
+    @property
+    def needs_chance_gain(self) -> bool:
+        return self.split_shrinkage > 0 or self.layout.features > self.layout.numeric
+
+    def limits(self, gradients: Gradients, totals: GradientTotals) -> Limits:
+        """The rules in the units of this round's stats."""
+        asked, stats = self.asked, gradients.layout
+        hessian = totals.hessian / gradients.trees
+        row_hessian = self.row_weight * hessian / self.weight
+        # Defaults count in rows of mean weight, and shrink with the total hessian so as to flatten no model.
+        unit = min(self.row_weight, hessian / 100)
+        reg_lambda, min_hessian = self.reg_lambda, self.min_child_weight
+        if asked.reg_lambda is None:
+            reg_lambda *= unit
+        if asked.min_child_weight is None:
+            min_hessian = min(min_hessian * unit, _ENOUGH_ROWS * row_hessian)
+        # The sum of (w r)^2 over that of w h: uneven weights leave more to chance.
+        chance_gain = self.row_weight * totals.square / stats.outputs / (totals.hessian or 1.0)
+        chance_gain *= min(
+            self.weight / self.row_weight / 100, 1.0
+        )  # a handful of rows is meant to be fitted
+        value_scale = gradients.residual_scale / gradients.hessian_scale
+        sampled_weight = self.weight * gradients.sample_rate * gradients.weight_scale
+        return Limits(
+            count_at=stats.count_at,
+            weight_at=stats.weight_at,
+            reg_lambda=min(reg_lambda * gradients.hessian_scale, 1e300),
+            reg_alpha=min(asked.reg_alpha * gradients.residual_scale, 1e300),
+            # A little less, so that rounding cannot refuse an exact match.
+            min_hessian=max(min_hessian * gradients.hessian_scale * (1 - 1e-9), 1.0),
+            min_rows=asked.min_rows * stats.counts_rows,
+            min_weight=asked.min_weight_fraction * sampled_weight,
+            min_gain=asked.min_gain * value_scale * value_scale,
+            entropy_scale=value_scale * asked.uses_entropy,
+            smoothing=_SMOOTHING_ROWS * row_hessian * gradients.hessian_scale,
+            chance_gain=chance_gain * gradients.residual_scale * value_scale,
+            half_trust_gain=self.split_shrinkage * chance_gain * gradients.residual_scale * value_scale,
+        )
+
+    def allowed(self, round_key: np.ndarray, paths: list[int], used: list[frozenset[int]]) -> np.ndarray:
+        """The features that each node may split on, from its place in its tree and the features above it."""
+        features = self.layout.features
+        if self.groups is None and self.features_per_node >= features:
+            return np.zeros((len(paths), 0), bool)
+        allowed = np.ones((len(paths), features), bool)
+        if self.groups is not None:
+            for row, above in zip(allowed, map(list, used), strict=True):
+                if above:
+                    row[:] = self.groups[self.groups[:, above].all(axis=1)].any(axis=0)
+                    row[above] = True
+        if self.features_per_node < features:
+            node_keys = hashing.derive(round_key, np.array(paths))
+            draws = hashing.derive(node_keys[:, None], np.arange(features))
+            draws[~allowed] = np.iinfo(np.uint64).max
+            last = self.features_per_node - 1
+            allowed &= draws <= np.partition(draws, last, axis=1)[:, last, None]
+        return allowed
+
+
+def features_per_node(strategy: str, features: int) -> int:
+    """MLlib's featureSubsetStrategy, with "auto" already resolved."""
+    named = {
+        "all": features,
+        "onethird": -(-features // 3),
+        "sqrt": math.ceil(math.sqrt(features)),
+        "log2": (features - 1).bit_length(),
+    }
+    if strategy in named:
+        return max(named[strategy], 1)
+    if strategy.isdecimal() and int(strategy) > 0:
+        return int(strategy)
+    try:
+        if 0 < float(strategy) <= 1:
+            return max(math.ceil(float(strategy) * features), 1)
+    except ValueError:
+        pass
+    raise InputError(
+        f"featureSubsetStrategy must be auto, {', '.join(named)}, "
+        f"a fraction in (0, 1] or a count, not {strategy!r}"
+    )

@@ -1,0 +1,254 @@
+"""A model as JSON: see docs/formats.md. Reading checks everything that a kernel relies on."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sparkgb.core.base.documents import open_document
+from sparkgb.core.base.errors import ModelFormatError
+from sparkgb.core.data.classes import MAX_CLASSES, Classes
+from sparkgb.core.data.features import spelling
+from sparkgb.core.data.schema import KINDS, MAX_FEATURES, TEXT, Problem, Schema
+from sparkgb.core.model.links import CLASS_LINKS, REGRESSION_LINKS
+from sparkgb.core.model.trees import MAX_DEPTH, Tree
+
+FORMAT = "sparkgb-model"
+VERSION = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelData:
+    """What a model's file holds."""
+
+    schema: Schema
+    class_labels: Classes | None
+    loss: dict[str, Any]  # its "name" and its numbers; prediction needs neither
+    link: str
+    start: tuple[float, ...]  # the base score, for each score
+    step_size: float
+    trees: tuple[Tree, ...]  # round by round, and in a round score by score
+    problem: Problem | None = None  # format version 1 did not record it
+
+
+def write(booster: ModelData) -> str:
+    schema, problem = booster.schema, booster.problem
+    added = {
+        "version": VERSION,
+        "levels": dict(sorted(schema.levels.items())),
+        "ordered": schema.ordered,
+        "labelLevels": schema.label_levels,
+        "timeZones": dict(sorted(schema.time_zones.items())),
+        "problem": problem
+        and {
+            "offsetCol": problem.offset_column,
+            "monotone": dict(sorted(problem.monotone.items())),
+            "interactions": problem.interactions,
+        },
+    }
+    return _to_text(_first_version(booster) | added)
+
+
+def write_first_version(booster: ModelData) -> str:
+    """The same text in every release, by which a checkpoint knows its initialModel."""
+    return _to_text(_first_version(booster))
+
+
+def _to_text(document: dict[str, Any]) -> str:
+    return json.dumps(document, separators=(",", ":"), allow_nan=False)
+
+
+def _first_version(booster: ModelData) -> dict[str, Any]:
+    used: dict[int, set[str]] = {}
+    for tree in booster.trees:
+        for node, words in tree.categories.items():
+            used.setdefault(int(tree.feature[node]), set()).update(words)
+    codes = {
+        feature: {word: code for code, word in enumerate(sorted(used[feature]))} for feature in sorted(used)
+    }
+    schema, classes = booster.schema, booster.class_labels
+    return {
+        "format": FORMAT,
+        "version": 1,
+        "features": {
+            "count": schema.width,
+            "names": schema.names,
+            "kinds": schema.kinds,
+            "categorical": schema.categorical,
+        },
+        "classes": classes and {"labels": classes.labels, "present": classes.present},
+        "loss": booster.loss,
+        "link": booster.link,
+        "start": booster.start,
+        "stepSize": float(booster.step_size),
+        "categories": {feature: list(words) for feature, words in codes.items()},
+        "trees": [_write_tree(tree, codes) for tree in booster.trees],
+    }
+
+
+def _write_tree(tree: Tree, codes: dict[int, dict[str, int]]) -> dict[str, Any]:
+    is_split = tree.feature >= 0
+    tests: list[Any] = [None if value == math.inf else value for value in tree.threshold.tolist()]
+    for node, words in tree.categories.items():
+        tests[node] = sorted(map(codes[int(tree.feature[node])].__getitem__, words))
+    return {
+        "weight": float(tree.weight),
+        "feature": tree.feature.tolist(),
+        "cover": tree.cover.tolist(),
+        "test": [tests[node] for node in np.flatnonzero(is_split)],
+        "missingLeft": tree.missing_left[is_split].astype(int).tolist(),
+        "gain": tree.gain[is_split].tolist(),
+        "value": tree.value[~is_split].reshape(-1).tolist(),
+    }
+
+
+def read(text: str) -> dict[str, Any]:
+    """The fields of a Booster."""
+    document = open_document(text, FORMAT, VERSION, "model")
+    try:
+        return _read(document)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ModelFormatError(f"the model is damaged: {cause}") from None
+
+
+def _require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"bad {what}")
+
+
+def _all_are(values: Any, *types: type) -> bool:
+    return isinstance(values, list) and set(map(type, values)) <= set(types)
+
+
+def _numbers(values: Any, size: int, what: str) -> np.ndarray:
+    _require(_all_are(values, int, float) and len(values) == size, what)
+    array = np.array(values, np.float64)
+    _require(np.isfinite(array).all(), what)
+    return array
+
+
+def _places(values: Any, stop: int, what: str) -> tuple[int, ...]:
+    _require(_all_are(values, int) and values == sorted(set(values)), what)
+    _require(not values or (values[0] >= 0 and values[-1] < stop), what)
+    return tuple(values)
+
+
+def _read(document: dict[str, Any]) -> dict[str, Any]:
+    schema, classes = _read_schema(document["features"]), _read_classes(document["classes"])
+    link, loss, problem = document["link"], document["loss"], None
+    if document["version"] > 1:
+        schema = _with_metadata(schema, document)
+        problem = _read_problem(document["problem"], schema)
+    _require(link in (CLASS_LINKS if classes else REGRESSION_LINKS), "link")
+    _require(isinstance(loss["name"], str), "loss")
+    _numbers([value for key, value in loss.items() if key != "name"], len(loss) - 1, "loss")
+    _require(not classes or link != "logit" or len(classes.present) == 2, "classes")
+    scores = len(classes.present) if classes and link != "logit" else 1
+    start = _numbers(document["start"], scores, "start")
+    words = {int(feature): known for feature, known in document["categories"].items()}
+    _require(
+        all(_all_are(known, str) and len(set(known)) == len(known) for known in words.values()), "categories"
+    )
+    for feature in words if document["version"] == 1 else ():
+        if not schema.kinds or schema.kinds[feature] != TEXT:  # float32 values had all a double's digits
+            words[feature] = [spelling(float(word)) if "." in word else word for word in words[feature]]
+    _require(isinstance(document["trees"], list), "trees")
+    outputs = _outputs_of(document["trees"][0]) if document["trees"] else scores
+    _require(outputs in (1, scores) and len(document["trees"]) % (scores // outputs) == 0, "number of trees")
+    (step_size,) = _numbers([document["stepSize"]], 1, "stepSize").tolist()
+    _require(step_size > 0, "stepSize")
+    return {
+        "schema": schema,
+        "class_labels": classes,
+        "loss": loss,
+        "link": link,
+        "start": tuple(start.tolist()),
+        "step_size": step_size,
+        "problem": problem,
+        "trees": tuple(_read_tree(tree, schema, words, outputs) for tree in document["trees"]),
+    }
+
+
+def _read_schema(features: dict[str, Any]) -> Schema:
+    width, names, kinds = features["count"], features["names"], features["kinds"]
+    _require(type(width) is int and 0 < width <= MAX_FEATURES, "number of features")
+    _require(names is None or (_all_are(names, str) and len(names) == width), "feature names")
+    _require(kinds is None or (names and len(kinds) == width and set(kinds) <= set(KINDS)), "feature kinds")
+    categorical = _places(features["categorical"], width, "categorical features")
+    return Schema(width, names and tuple(names), kinds and tuple(kinds), categorical)
+
+
+def _by_feature(values: dict[str, Any], width: int, what: str) -> dict[int, Any]:
+    return dict(zip(_places(list(map(int, values.keys())), width, what), values.values(), strict=True))
+
+
+def _with_metadata(schema: Schema, document: dict[str, Any]) -> Schema:
+    levels = _by_feature(document["levels"], schema.width, "levels")
+    _require(all(_all_are(known, str) for known in [*levels.values(), document["labelLevels"]]), "levels")
+    _require(levels.keys() <= set(schema.categorical), "levels")
+    zones = _by_feature(document["timeZones"], schema.width, "time zones")
+    _require(_all_are(list(zones.values()), str), "time zones")
+    return replace(
+        schema,
+        levels={feature: tuple(known) for feature, known in levels.items()},
+        ordered=_places(document["ordered"], schema.width, "ordered features"),
+        label_levels=tuple(document["labelLevels"]),
+        time_zones=zones,
+    )
+
+
+def _read_problem(problem: dict[str, Any] | None, schema: Schema) -> Problem | None:
+    if problem is None:
+        return None
+    _require(isinstance(problem["offsetCol"], str | None), "offsetCol")
+    monotone = _by_feature(problem["monotone"], schema.width, "monotone constraints")
+    _require(all(direction in (-1, 1) for direction in monotone.values()), "monotone constraints")
+    groups = (_places(group, schema.width, "interaction constraints") for group in problem["interactions"])
+    return Problem(problem["offsetCol"], monotone, tuple(groups))
+
+
+def _read_classes(classes: dict[str, Any] | None) -> Classes | None:
+    if classes is None:
+        return None
+    labels = classes["labels"]
+    _require(any(_all_are(labels, kind) for kind in (float, str, bool)), "classes")
+    _require(len(set(labels)) == len(labels) <= MAX_CLASSES and classes["present"], "classes")
+    return Classes(tuple(labels), _places(classes["present"], len(labels), "classes"))
+
+
+def _outputs_of(tree: dict[str, Any]) -> int:
+    return len(tree["value"]) // max(tree["feature"].count(-1), 1)
+
+
+def _read_tree(tree: dict[str, Any], schema: Schema, words: dict[int, list[str]], outputs: int) -> Tree:
+    _require(_all_are(tree["feature"], int) and tree["feature"], "tree")
+    feature = np.array(tree["feature"], np.int64)
+    _require(feature.min() >= -1 and feature.max() < schema.width, "feature in a tree")
+    nodes, splits = len(feature), np.flatnonzero(feature >= 0)
+    # Each split must come before its children: then every node has one parent and every walk ends.
+    _require(nodes == 2 * len(splits) + 1 and (splits <= 2 * np.arange(len(splits))).all(), "tree shape")
+    threshold, missing_left, gain = np.zeros(nodes), np.zeros(nodes, bool), np.zeros(nodes)
+    categories, categorical = {}, set(schema.categorical)
+    _require(isinstance(tree["test"], list) and len(tree["test"]) == len(splits), "tests in a tree")
+    for node, origin, test in zip(splits.tolist(), feature[splits].tolist(), tree["test"], strict=True):
+        if origin in categorical:
+            known = words.get(origin, [])
+            categories[node] = tuple(known[code] for code in _places(test, len(known), "set of categories"))
+        else:
+            _require(test is None or (type(test) in (int, float) and math.isfinite(test)), "threshold")
+            threshold[node] = math.inf if test is None else test
+    missing_left[splits] = _numbers(tree["missingLeft"], len(splits), "directions for missing values")
+    gain[splits] = _numbers(tree["gain"], len(splits), "gains")
+    cover = _numbers(tree["cover"], nodes, "covers")
+    _require((cover > 0).all() or (nodes == 1 and cover[0] == 0), "covers")
+    value = np.zeros((nodes, outputs))
+    value[feature < 0] = _numbers(tree["value"], (nodes - len(splits)) * outputs, "leaf values").reshape(
+        -1, outputs
+    )
+    (weight,) = _numbers([tree["weight"]], 1, "tree weight").tolist()
+    result = Tree(weight, feature, threshold, missing_left, categories, gain, cover, value)
+    _require(result.depth <= MAX_DEPTH, "tree depth")
+    return result

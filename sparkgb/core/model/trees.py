@@ -1,0 +1,46 @@
+"""Trees as a model holds them: over raw values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_DEPTH = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Arrays by node, breadth first: the children of the i-th split are the nodes 2i + 1 and 2i + 2."""
+
+    weight: float  # F gains weight x the leaf's value
+    feature: np.ndarray  # -1 at a leaf
+    threshold: np.ndarray  # numbers up to this go left
+    missing_left: np.ndarray
+    categories: dict[int, tuple[str, ...]]  # by node: those that go the other way than missing values
+    gain: np.ndarray
+    cover: np.ndarray  # the training rows' sum of weight x hessian
+    value: np.ndarray  # nodes x outputs; zero except at the leaves
+
+    @property
+    def left(self) -> np.ndarray:
+        """Each node's left child, or the node itself for a leaf. The right child follows the left."""
+        is_split = self.feature >= 0
+        return np.where(is_split, 2 * np.cumsum(is_split) - 1, np.arange(len(is_split)))
+
+    @property
+    def depth(self) -> int:
+        splits = np.flatnonzero(self.feature >= 0)
+        node, depth = len(self.feature) - 1, 0
+        while node:
+            node, depth = int(splits[(node - 1) // 2]), depth + 1
+        return depth
+
+    def leaf_numbers(self) -> np.ndarray:
+        """By node: the leaves counted from left to right, as MLlib counts them."""
+        numbers, left, waiting, count = np.full(len(self.feature), -1), self.left.tolist(), [0], 0
+        while waiting:
+            node = waiting.pop()
+            if left[node] == node:
+                numbers[node], count = count, count + 1
+            else:
+                waiting += [left[node] + 1, left[node]]
+        return numbers

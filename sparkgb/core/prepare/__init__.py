@@ -1,0 +1,1 @@
+"""Counting the rows, and finding their bins and categories."""

@@ -1,0 +1,62 @@
+"""Exact global counts of categories, in memory that does not grow with their number.
+
+A column with at most TRACKED categories is counted in one pass. Beyond that, the Misra-Gries rule drops
+counts but never a category that has more than 1 / (TRACKED + 1) of the weight; a second pass counts the
+survivors exactly, and only those above that share are kept. So the result is the same for any partitioning.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkgb.core.base.packing import Arrays, from_words, to_words
+from sparkgb.core.data.features import Text
+
+TRACKED = 2**16
+COUNTS_BYTES = 32 * TRACKED
+
+
+class Counts(NamedTuple):
+    words: pa.LargeStringArray
+    weights: np.ndarray  # int64
+    is_exact: bool = True
+
+    @staticmethod
+    def of(column: Text, weights: np.ndarray) -> "Counts":
+        totals = np.zeros(len(column.words) + 1, np.int64)  # the last place takes the code -1
+        np.add.at(totals, column.codes, weights)
+        return Counts(column.words, totals[:-1]).where(totals[:-1] > 0)
+
+    def where(self, kept: np.ndarray) -> "Counts":
+        return Counts(self.words.filter(pa.array(kept)), self.weights[kept], self.is_exact)
+
+    def among(self, words: pa.Array) -> "Counts":
+        return self.where(pc.is_in(self.words, value_set=words).to_numpy(zero_copy_only=False))
+
+    def plus(self, other: "Counts") -> "Counts":
+        encoded = pa.concat_arrays([self.words, other.words]).dictionary_encode()
+        column = Text(encoded.indices.to_numpy(), encoded.dictionary)
+        total = Counts.of(column, np.concatenate([self.weights, other.weights]))
+        if len(total.words) <= TRACKED:
+            return total._replace(is_exact=self.is_exact and other.is_exact)
+        weights = total.weights - np.partition(total.weights, -TRACKED - 1)[-TRACKED - 1]
+        return Counts(total.words, weights, is_exact=False).where(weights > 0)
+
+    def most_frequent(self, limit: int) -> "Counts":
+        """Heaviest first, with ties broken by bytes."""
+        table = pa.table({"weight": self.weights, "word": self.words})
+        order = pc.sort_indices(table, [("weight", "descending"), ("word", "ascending")])[:limit]
+        return Counts(self.words.take(order), self.weights[order.to_numpy()], self.is_exact)
+
+    def to_arrays(self) -> Arrays:
+        return {"weights": self.weights, "is_exact": np.array(self.is_exact), **from_words(self.words)}
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Counts":
+        return Counts(to_words(arrays), arrays["weights"], bool(arrays["is_exact"]))
+
+    @staticmethod
+    def empty() -> "Counts":
+        return Counts(pa.array([], pa.large_string()), np.zeros(0, np.int64))

@@ -1,0 +1,1 @@
+"""The `resident` engine: workers that keep their rows and talk to each other."""

@@ -1,0 +1,214 @@
+"""Authenticated, encrypted messages between the processes of one launch, over ZeroMQ.
+
+Each process has an inbox, and an outbox for each process that it writes to. A link is never made again: once
+its outbox cannot be written to, the peer is dead or has stopped answering ZeroMQ's heartbeats. Those come
+from ZeroMQ's own thread, so a peer that is merely busy keeps its links.
+
+Links use TCP with CURVE. Workers on one Linux host spare the encryption: they use an abstract Unix socket,
+which only the kernel can read, with the launch's secret as the password.
+"""
+
+import hmac
+import random
+import socket
+import struct
+import sys
+import time
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import zmq
+from zmq.auth.thread import ThreadAuthenticator
+
+from sparkgb.core.base.packing import Arrays, pack, unpack
+
+DRIVER = -1
+UNREACHABLE = "sparkgb cannot link:"  # marks the error in the text of a failed job
+
+_HEADER = struct.Struct("<qq")  # the sender's rank, and how many messages it has sent us before
+_DOMAIN = "sparkgb"
+_HAS_LOCAL_SOCKETS = sys.platform == "linux"
+_LONGEST_CONNECT = 10.0
+_POLL_MS = 100
+
+
+class LinkLost(Exception):
+    """The launch cannot go on."""
+
+
+class Unreachable(LinkLost):
+    """A link could not be made in the first place."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{UNREACHABLE} {reason}")
+
+
+class Network(NamedTuple):
+    """What all processes of a launch share. The keys are made for it, and travel as its tasks do."""
+
+    public_key: bytes
+    secret_key: bytes
+    ports: range | None
+    timeout: float
+
+    @staticmethod
+    def new(ports: range | None, timeout: float) -> "Network":
+        return Network(*zmq.curve_keypair(), ports, timeout)
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        """For ZeroMQ's authenticator. Without one, CURVE encrypts but lets any client in."""
+        return key == self.public_key
+
+
+class Messenger:
+    def __init__(self, rank: int, network: Network, host: str, bind_host: str | None = None) -> None:
+        self.rank, self._network = rank, network
+        self._outboxes: dict[int, zmq.Socket] = {}
+        self._sockets: list[zmq.Socket] = []
+        self._sent: dict[int, int] = defaultdict(int)
+        self._received: dict[int, int] = defaultdict(int)
+        self._waiting: dict[int, deque[Arrays]] = defaultdict(deque)
+        self._context = zmq.Context()
+        self._context.set(zmq.MAX_SOCKETS, 16384)
+        self._poller = zmq.Poller()
+        self._guard = ThreadAuthenticator(self._context)
+        self._guard.start()
+        try:
+            self._guard.configure_curve_callback(_DOMAIN, network)
+            self._inbox = self._socket(zmq.PULL)
+            self._inbox.curve_server, self._inbox.zap_domain = True, _DOMAIN.encode()
+            self._inbox.backlog = 4096
+            self.address = f"tcp://{_numeric(host)}:{self._bind(_numeric(bind_host or host))}"
+            self._poller.register(self._inbox, zmq.POLLIN)
+            if _HAS_LOCAL_SOCKETS and rank != DRIVER:
+                self._guard.configure_plain(_DOMAIN, {_DOMAIN: network.secret_key.decode()})
+                local = self._socket(zmq.PULL, is_local=True)
+                local.plain_server, local.zap_domain = True, _DOMAIN.encode()
+                local.bind(self._local(self.address))
+                self._poller.register(local, zmq.POLLIN)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Messenger":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for made in self._sockets:
+            made.close(linger=500)
+        self._guard.stop()
+        self._context.destroy(linger=0)
+
+    def connect(self, addresses: Mapping[int, str]) -> None:
+        for rank, address in addresses.items():
+            is_local = (
+                _HAS_LOCAL_SOCKETS
+                and DRIVER not in (rank, self.rank)
+                and _host(address) == _host(self.address)
+            )
+            outbox = self._outboxes[rank] = self._socket(zmq.PUSH, is_local)
+            if is_local:
+                outbox.plain_username, outbox.plain_password = _DOMAIN.encode(), self._network.secret_key
+            else:
+                outbox.curve_serverkey = self._network.public_key
+            outbox.immediate, outbox.reconnect_ivl = 1, -1
+            outbox.heartbeat_ivl = int(100 * self._network.timeout)
+            outbox.heartbeat_timeout = int(1000 * self._network.timeout)
+            outbox.connect(self._local(address) if is_local else address)
+        deadline = time.monotonic() + min(self._network.timeout, _LONGEST_CONNECT)
+        for rank, address in addresses.items():
+            if not self._outboxes[rank].poll(int(1000 * max(deadline - time.monotonic(), 0)), zmq.POLLOUT):
+                raise Unreachable(
+                    f"{_name(self.rank)} cannot reach {_name(rank)} at {address}, so a port may be blocked"
+                )
+
+    def send(self, rank: int, arrays: Arrays) -> None:
+        frames = [_HEADER.pack(self.rank, self._sent[rank]), pack(arrays, squeeze=True)]
+        try:
+            self._outboxes[rank].send_multipart(frames, zmq.NOBLOCK)
+        except zmq.Again:
+            raise self._lost(rank) from None
+        self._sent[rank] += 1
+
+    def receive(self, rank: int) -> Arrays:
+        """Wait for a peer for as long as every link lives. Any word from the driver ends the wait."""
+        while not self._waiting[rank]:
+            if self._waiting[DRIVER]:
+                raise LinkLost("the driver ended the launch")
+            self._fetch()
+        return self._waiting[rank].popleft()
+
+    def receive_any(self) -> tuple[int, Arrays] | None:
+        """The next message from anyone, or None after a moment without one."""
+        rank = self._fetch()
+        return None if rank is None else (rank, self._waiting[rank].popleft())
+
+    def check_links(self) -> None:
+        for rank, outbox in self._outboxes.items():
+            if not int(outbox.events) & zmq.POLLOUT:
+                raise self._lost(rank)
+
+    def _fetch(self) -> int | None:
+        if not (ready := self._poller.poll(_POLL_MS)):
+            self.check_links()
+            return None
+        header, body = ready[0][0].recv_multipart(copy=False)
+        rank, number = _HEADER.unpack(header.buffer)
+        if number != self._received[rank]:
+            raise LinkLost(f"a message from {_name(rank)} went missing")
+        self._received[rank] += 1
+        self._waiting[rank].append(unpack(bytearray(body.buffer)))
+        return rank
+
+    def _lost(self, rank: int) -> LinkLost:
+        return LinkLost(f"{_name(rank)} died, or was silent for {self._network.timeout:g} seconds")
+
+    def _socket(self, kind: int, is_local: bool = False) -> zmq.Socket:
+        made = self._context.socket(kind)
+        self._sockets.append(made)
+        if not is_local:
+            made.curve_publickey, made.curve_secretkey = self._network.public_key, self._network.secret_key
+        made.ipv6, made.maxmsgsize = True, 2**32
+        made.sndhwm = made.rcvhwm = 0  # a full queue would look like a dead link
+        return made
+
+    def _local(self, address: str) -> str:
+        """A name that nobody without the secret can guess, and so nobody can take first."""
+        return (
+            "ipc://@sparkgb-"
+            + hmac.new(self._network.secret_key, address.encode(), "sha256").hexdigest()[:32]
+        )
+
+    def _bind(self, host: str) -> int:
+        ports = self._network.ports
+        self._inbox.ipv6 = host.startswith("[")
+        failure = None
+        for port in ["*"] if ports is None else random.Random().sample(ports, len(ports)):
+            try:
+                self._inbox.bind(f"tcp://{host}:{port}")
+                return int(self._inbox.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+            except zmq.ZMQError as error:
+                failure = error
+        within = "" if ports is None else " within portRange"
+        raise Unreachable(f"{_name(self.rank)} cannot listen on {host}{within}: {failure}")
+
+
+def _numeric(host: str) -> str:
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise Unreachable(f"cannot resolve {host}: {error}") from None
+    family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    return str(address[0]) if family == socket.AF_INET else f"[{address[0]}]"
+
+
+def _host(address: str) -> str:
+    return address.rpartition(":")[0]
+
+
+def _name(rank: int) -> str:
+    return "the driver" if rank == DRIVER else f"worker {rank}"

@@ -1,0 +1,1 @@
+"""Jobs, storage, files, and what a session can do."""

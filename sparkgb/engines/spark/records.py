@@ -1,0 +1,125 @@
+"""Named arrays as the rows of a DataFrame.
+
+A record is one row, so that a shuffle keeps it whole, but it is an array of small segments, which are
+exploded on their way to Python. Spark makes Arrow batches of 10,000 rows, and so many whole records would not
+fit.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from sparkgb.core.base import errors
+from sparkgb.core.base.packing import Arrays, from_text, pack, to_text, unpack
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+SCHEMA = "segments array<binary>, is_last boolean"  # of its partition
+
+_SEGMENT_BYTES = 1024
+_SPOOL_BYTES = 16 * 2**20
+
+Batches = Iterator[pa.RecordBatch]
+
+
+def make(
+    frame: "DataFrame", function: Callable[[Batches], Iterable[Arrays]], whole: bool = False
+) -> "DataFrame":
+    """Records from any DataFrame. `whole` records are in one segment, for the driver to collect."""
+    return frame.mapInArrow(partial(_task, function, whole), SCHEMA)
+
+
+def transform(
+    frame: "DataFrame", function: Callable[[Iterator[Arrays]], Iterable[Arrays]], whole: bool = False
+) -> "DataFrame":
+    """Records from each partition's records."""
+    return make(exploded(frame), partial(_after_reading, function), whole)
+
+
+def exploded(frame: "DataFrame") -> "DataFrame":
+    return frame.selectExpr("explode(segments) AS segment")
+
+
+def collect(frame: "DataFrame") -> list[Arrays]:
+    return [_checked(unpack(bytearray(memoryview(b"".join(row.segments))[8:]))) for row in frame.collect()]
+
+
+def read(batches: Batches) -> Iterator[Arrays]:
+    """The segments are one stream of bytes, in which each record follows its length."""
+    record, filled = np.zeros(0, np.uint8), 0
+    for batch in batches:
+        if not len(batch):
+            continue
+        stream = _bytes_of(batch.column(0))
+        while len(stream):
+            if filled == len(record):
+                record, filled = np.empty(int.from_bytes(stream[:8], "little"), np.uint8), 0
+                stream = stream[8:]
+            size = min(len(stream), len(record) - filled)
+            record[filled : filled + size], stream = stream[:size], stream[size:]
+            filled += size
+            if filled == len(record):
+                yield _checked(unpack(record))
+
+
+def local_folder(choice: int) -> str | None:
+    """One of the executor's scratch folders."""
+    folders = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")
+    return folders[choice % len(folders)] or None
+
+
+def _to_batch(data: bytes, whole: bool, is_last: bool) -> pa.RecordBatch:
+    ends = np.append(np.arange(0, len(data), len(data) if whole else _SEGMENT_BYTES), len(data)).astype(
+        np.int32
+    )
+    segments = pa.Array.from_buffers(
+        pa.binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)]
+    )
+    return pa.RecordBatch.from_arrays(
+        [pa.ListArray.from_arrays([0, len(segments)], segments), pa.array([is_last])], ["segments", "is_last"]
+    )
+
+
+def _bytes_of(segments: pa.Array) -> np.ndarray:
+    _, offsets, data = segments.buffers()
+    ends = np.frombuffer(offsets, np.int64 if pa.types.is_large_binary(segments.type) else np.int32)
+    return np.frombuffer(data, np.uint8)[ends[segments.offset] : ends[segments.offset + len(segments)]]
+
+
+def _after_reading(
+    function: Callable[[Iterator[Arrays]], Iterable[Arrays]], batches: Batches
+) -> Iterable[Arrays]:
+    return function(read(batches))
+
+
+def _task(function: Callable[[Batches], Iterable[Arrays]], whole: bool, batches: Batches) -> Batches:
+    """Results wait on disk until the input is read.
+
+    With megabytes flowing both ways, the socket to the JVM can overfill and lose its acknowledgements, and
+    then both ends wait for ever. Our own errors travel as records: raised, they would be retried and buried.
+    """
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=local_folder(os.getpid())) as spool:
+        try:
+            sizes = [
+                spool.write(pack(arrays, squeeze=whole, with_length=True)) for arrays in function(batches)
+            ]
+        except errors.SparkGBError as error:
+            spool.seek(0)
+            sizes = [spool.write(pack({"error": from_text(errors.describe(error))}, with_length=True))]
+        for _ in batches:  # Spark discards a Python worker that leaves its input unread
+            pass
+        spool.seek(0)
+        for number, size in enumerate(sizes, 1):
+            yield _to_batch(spool.read(size), whole, is_last=number == len(sizes))
+
+
+def _checked(arrays: Arrays) -> Arrays:
+    if "error" in arrays:
+        raise errors.rebuild(to_text(arrays["error"]))
+    return arrays

@@ -1,0 +1,1 @@
+"""The Params: their declarations, checks, keywords, getters and setters."""

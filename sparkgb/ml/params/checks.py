@@ -1,0 +1,187 @@
+"""Checks on Params' values. Each returns the value in the form in which it is kept and saved."""
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sparkgb.core.base.errors import InputError
+from sparkgb.core.boost.losses.loss import CUSTOM, Loss
+from sparkgb.core.grow.rules import features_per_node
+from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.links import REGRESSION_LINKS
+
+Value = TypeVar("Value")
+
+
+class OwnLoss(str):
+    """A user's Loss as a Param's value. PySpark saves a tuning grid as JSON, where this is "custom"."""
+
+    loss: Loss
+
+    @staticmethod
+    def of(loss: Loss) -> "OwnLoss":
+        value = OwnLoss(CUSTOM)
+        value.loss = loss
+        return value
+
+    def __repr__(self) -> str:
+        return repr(self.loss)
+
+    def __eq__(self, other: object) -> bool:
+        return self.loss == getattr(other, "loss", other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+# Checks with arguments are partials and not closures, so that Params can be pickled.
+
+
+def convert(name: str, check: Callable[[Any], Value], value: Any) -> Value:
+    """A check raises TypeError or ValueError with what the value must be."""
+    try:
+        return check(value)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else InputError
+        raise kind(f"{name} must be {error}, not {value!r:.80}") from None
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:
+    return partial(_whole, least, most)
+
+
+def _whole(least: int, most: int, value: Any) -> int:
+    wanted = f"a whole number from {least:,} to {most:,}"
+    if not _is_number(value) or value % 1 != 0:
+        raise TypeError(wanted)
+    if not least <= value <= most:
+        raise ValueError(wanted)
+    return int(value)
+
+
+def real(least: float, most: float = math.inf, ends: str = "[)") -> Callable[[Any], float]:
+    return partial(_real, least, most, ends)
+
+
+def _real(least: float, most: float, ends: str, value: Any) -> float:
+    wanted = f"a number in {ends[0]}{least:g}, {most:g}{ends[1]}"
+    if not _is_number(value):
+        raise TypeError(wanted)
+    if not (least < value < most or (value, ends[0]) == (least, "[") or (value, ends[1]) == (most, "]")):
+        raise ValueError(wanted)
+    return float(value)
+
+
+def one_of(*choices: str) -> Callable[[Any], str]:
+    return partial(_one_of, choices)
+
+
+def _one_of(choices: tuple[str, ...], value: Any) -> str:
+    for choice in choices:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    raise ValueError(f"one of {', '.join(choices)}")
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError("True or False")
+    return bool(value)
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError("a string")
+    return str(value)
+
+
+def path(value: Any) -> str:
+    return text(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def names(value: Any) -> list[str]:
+    """Of features. A vector's slots may also be given by position."""
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise TypeError("a list of names")
+    items = list(value)
+    if not all(isinstance(item, str | numbers.Integral) for item in items):
+        raise TypeError("a list of names")
+    if len(set(items)) < len(items):
+        raise ValueError("a list without repeats")
+    return [str(item) for item in items]
+
+
+def groups(value: Any) -> list[list[str]]:
+    try:
+        return [names(group) for group in value]
+    except TypeError:
+        raise TypeError("a list of lists of features, such as [['a', 'b'], ['c']]") from None
+
+
+def directions(value: Any) -> dict[str, int]:
+    if not isinstance(value, Mapping) or any(direction not in (-1, 0, 1) for direction in value.values()):
+        raise ValueError("a dict from features to -1, 0 or 1, such as {'age': 1}")
+    return dict(zip(names(list(value)), map(int, value.values()), strict=True))
+
+
+def thresholds(value: Any) -> list[float]:
+    try:
+        values = [real(0)(item) for item in value]
+    except (TypeError, ValueError):
+        values = []
+    if not values or values.count(0) > 1:
+        raise ValueError("a list of numbers above 0, of which one may be 0")
+    return values
+
+
+def subset_strategy(value: Any) -> str:
+    strategy = str(value).lower()
+    if strategy != "auto":
+        features_per_node(strategy, 1)
+    return strategy
+
+
+def port_range(value: Any) -> str:
+    found = re.fullmatch(r"(\d+)-(\d+)", text(value))
+    if not found or not 0 < int(found[1]) <= int(found[2]) < 2**16:
+        raise ValueError("two ports, such as '40000-40099'")
+    return value
+
+
+def loss(*choices: str) -> Callable[[Any], str | Loss]:
+    return partial(_loss, choices)
+
+
+def _loss(choices: tuple[str, ...], value: Any) -> str | Loss:
+    if isinstance(value, OwnLoss):
+        return value
+    if not isinstance(value, Loss):
+        try:
+            return CUSTOM if value == CUSTOM else _one_of(choices, value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or an instance of Loss") from None
+    if value.link not in REGRESSION_LINKS:
+        raise InputError(f"lossType: link must be one of {', '.join(REGRESSION_LINKS)}, not {value.link!r}")
+    if type(value).value is Loss.value or type(value).gradient is Loss.gradient:
+        raise TypeError("a Loss with the methods value and gradient")
+    return OwnLoss.of(value)
+
+
+def model(value: Any) -> Any:
+    if not isinstance(getattr(value, "booster", value), Booster):
+        raise TypeError("a sparkgb model or a Booster")
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

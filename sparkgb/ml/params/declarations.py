@@ -1,0 +1,292 @@
+"""Every Param, declared once. docs/params.md describes them at more length.
+
+After a change here, `make params` writes their keywords, getters and setters into generated.py.
+"""
+
+from typing import Any
+
+from pyspark.ml.param.shared import (
+    HasFeaturesCol,
+    HasLabelCol,
+    HasPredictionCol,
+    HasProbabilityCol,
+    HasRawPredictionCol,
+    HasThresholds,
+    HasWeightCol,
+)
+
+from sparkgb.core.binned.binning import MAX_BINS
+from sparkgb.core.boost import defaults
+from sparkgb.core.boost.losses.classification import TWO_CLASS_LOSSES
+from sparkgb.core.boost.losses.loss import Loss
+from sparkgb.core.boost.losses.registry import LOSS_PARAMS
+from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES
+from sparkgb.core.boost.metrics import METRICS
+from sparkgb.core.boost.settings import LINE_SEARCH, NEWTON
+from sparkgb.core.model.trees import MAX_DEPTH
+from sparkgb.engines.options import ENGINES
+from sparkgb.ml.params import checks
+from sparkgb.ml.params.base import FROM_BOOSTER, FROM_PARAMS, CheckedParams, Declared
+
+
+class TreeParams(CheckedParams, HasLabelCol, HasFeaturesCol, HasPredictionCol, HasWeightCol):
+    """Of every estimator."""
+
+    supportedFeatureSubsetStrategies = ["auto", "all", "onethird", "sqrt", "log2"]
+    supportedImpurities = ["variance"]
+
+    featuresCol = Declared(
+        "a vector or array column of features", checks.text, "features", inherited=FROM_PARAMS, on_models=True
+    )
+    featuresCols = Declared(
+        "plain columns to use in place of featuresCol: numeric, decimal, boolean, date, timestamp, or "
+        "string as categories",
+        checks.names,
+        inherited=FROM_PARAMS,
+        on_models=True,
+    )
+    categoricalCols = Declared(
+        "numeric columns, or slots of the vector, to treat as categories",
+        checks.names,
+        inherited=FROM_BOOSTER,
+    )
+    labelCol = Declared("the column to predict", checks.text, "label", inherited=FROM_PARAMS)
+    weightCol = Declared("row weights, which multiply each row's loss", checks.text, inherited=FROM_PARAMS)
+    predictionCol = Declared("output column: the prediction", checks.text, "prediction", on_models=True)
+    leafCol = Declared(
+        "output column: the leaf that the row reaches in each tree", checks.text, "", on_models=True
+    )
+    contributionsCol = Declared(
+        "output column: SHAP values in units of the raw score, with the bias last",
+        checks.text,
+        "",
+        on_models=True,
+    )
+    maxDepth = Declared(
+        "the most splits from the root to a leaf; chosen if unset; with maxLeaves, 0 is no limit",
+        checks.whole(0, MAX_DEPTH),
+        setting="max_depth",
+        inherited=FROM_PARAMS,
+    )
+    maxLeaves = Declared(
+        "the most leaves in a tree, which is then grown best split first",
+        checks.whole(2, 2**20),
+        setting="max_leaves",
+        inherited=FROM_PARAMS,
+    )
+    maxBins = Declared(
+        "the most bins for a numeric feature",
+        checks.whole(2, MAX_BINS),
+        setting="max_bins",
+        inherited=FROM_PARAMS,
+    )
+    minInstancesPerNode = Declared(
+        "the fewest rows in a leaf", checks.whole(1), setting="min_rows", inherited=FROM_PARAMS
+    )
+    minWeightFractionPerNode = Declared(
+        "the least share of all weight in a leaf",
+        checks.real(0, 0.5),
+        setting="min_weight_fraction",
+        inherited=FROM_PARAMS,
+    )
+    minInfoGain = Declared(
+        "the fall in impurity that a split must exceed",
+        checks.real(0),
+        setting="min_gain",
+        inherited=FROM_PARAMS,
+    )
+    subsamplingRate = Declared(
+        "the share of the rows that each round uses",
+        checks.real(0, 1, "(]"),
+        setting="sample_rate",
+        inherited=FROM_PARAMS,
+    )
+    featureSubsetStrategy = Declared(
+        "features tried at each node: auto, all, onethird, sqrt, log2, a fraction or a count",
+        checks.subset_strategy,
+        setting="feature_subset",
+        inherited=FROM_PARAMS,
+    )
+    seed = Declared(
+        "for the sampling of rows and of features",
+        checks.whole(-(2**63), 2**63 - 1),
+        setting="seed",
+        inherited=FROM_PARAMS,
+    )
+    impurity = Declared(
+        "gini or entropy for AdaBoost and classifying forests; all other splits go by variance",
+        checks.one_of("variance", "gini", "entropy"),
+        "variance",
+    )
+    cacheNodeIds = Declared("without effect", checks.flag, False)
+    engine = Declared(
+        "auto, resident or dataframe; it never changes the model", checks.one_of(*ENGINES), option="engine"
+    )
+    numWorkers = Declared(
+        "the tasks that hold the rows; one a slot if unset, or fewer for small data",
+        checks.whole(1),
+        option="workers",
+    )
+    maxMemoryInMB = Declared(
+        "memory for histograms in each process; it never changes the model",
+        checks.whole(0),
+        setting="memory_mb",
+        option="memory_mb",
+    )
+    portRange = Declared(
+        "the ports that the resident engine may listen on, such as 40000-40099",
+        checks.port_range,
+        option="port_range",
+    )
+    networkTimeout = Declared(
+        "seconds of silence after which a worker counts as lost", checks.real(1, 6000), option="timeout"
+    )
+    checkpointDir = Declared(
+        "a folder from which the same fit resumes after the driver has died",
+        checks.path,
+        option="checkpoint_dir",
+    )
+    checkpointInterval = Declared(
+        "rounds between checkpoints, or -1 for none", checks.whole(-1), option="checkpoint_interval"
+    )
+
+
+class ClassParams(CheckedParams, HasProbabilityCol, HasThresholds, HasRawPredictionCol):
+    """Of classifiers."""
+
+    probabilityCol = Declared(
+        "output column: each class's probability", checks.text, "probability", on_models=True
+    )
+    rawPredictionCol = Declared(
+        "output column: each class's raw score", checks.text, "rawPrediction", on_models=True
+    )
+    predictedLabelCol = Declared(
+        "output column: the predicted class in the label's own type", checks.text, "", on_models=True
+    )
+    thresholds = Declared(
+        "one for each class: the class with the greatest probability / threshold is predicted",
+        checks.thresholds,
+        inherited=FROM_PARAMS,
+        on_models=True,
+    )
+
+
+class RoundParams(CheckedParams):
+    """Of gradient boosting and AdaBoost."""
+
+    maxIter = Declared("the number of rounds", checks.whole(0), setting="rounds")
+    stepSize = Declared(
+        "the learning rate; chosen from the data and maxIter if unset",
+        checks.real(0, 1, "(]"),
+        setting="step_size",
+        inherited=FROM_BOOSTER,
+    )
+    validationIndicatorCol = Declared(
+        "a boolean column that is true for the rows held out for early stopping", checks.text
+    )
+    earlyStoppingRounds = Declared(
+        "stop after this many rounds without a better evalMetric", checks.whole(1), setting="patience"
+    )
+    evalMetric = Declared(
+        f"what early stopping watches: {', '.join(METRICS)}", checks.one_of(*METRICS), setting="metric"
+    )
+    validationTol = Declared(
+        "evalMetric must improve by this share of itself to count as better",
+        checks.real(0),
+        setting="tolerance",
+    )
+
+    def _implied(self, name: str) -> Any:
+        if name == "earlyStoppingRounds" and self._optional("validationIndicatorCol"):
+            return defaults.patience(None, self._optional("validationTol"))
+        return 0.0 if name == "validationTol" else super()._implied(name)
+
+
+class GradientParams(CheckedParams):
+    """Of gradient boosting."""
+
+    stepRule = Declared(
+        "newton (the best step for each leaf) or lineSearch (one step for the tree)",
+        checks.one_of(NEWTON, LINE_SEARCH),
+        setting="step_rule",
+        inherited=FROM_PARAMS,
+    )
+    regLambda = Declared(
+        "L2 penalty on leaf values; chosen from the data if unset",
+        checks.real(0),
+        setting="reg_lambda",
+        inherited=FROM_PARAMS,
+    )
+    regAlpha = Declared(
+        "L1 penalty on leaf values", checks.real(0), setting="reg_alpha", inherited=FROM_PARAMS
+    )
+    splitShrinkage = Declared(
+        "how strongly to damp splits whose gain could come from noise; 0 turns that off. "
+        "If unset, it is 15 for Newton leaves without a regLambda, and else 0",
+        checks.real(0),
+        setting="split_shrinkage",
+        inherited=FROM_PARAMS,
+    )
+    minChildWeight = Declared(
+        "the least sum of weight x hessian in a leaf; chosen from the data if unset",
+        checks.real(0),
+        setting="min_child_weight",
+        inherited=FROM_PARAMS,
+    )
+    offsetCol = Declared(
+        "a term added to the raw score in fit and transform, such as the log of an exposure",
+        checks.text,
+        inherited=FROM_PARAMS,
+        on_models=True,
+    )
+    monotoneConstraints = Declared(
+        "features that the prediction must rise (1) or fall (-1) with",
+        checks.directions,
+        setting="monotone",
+        inherited=FROM_BOOSTER,
+    )
+    interactionConstraints = Declared(
+        "the groups of features that may share a path in a tree",
+        checks.groups,
+        setting="interactions",
+        inherited=FROM_BOOSTER,
+    )
+    initialModel = Declared("a model, or its Booster, to add maxIter rounds to", checks.model)
+
+
+def _loss_type(names: list[str]) -> Declared[str | Loss]:
+    doc = f"{', '.join(names)}, or a Loss"
+    return Declared(doc, checks.loss(*names), names[0], setting="loss", inherited=FROM_PARAMS)
+
+
+def of_a_loss(name: str) -> Declared[float]:
+    """A Param that one of the losses declares."""
+    _, doc, bounds, default = LOSS_PARAMS[name]
+    inherited = FROM_BOOSTER if default is None else FROM_PARAMS
+    return Declared(doc, checks.real(*bounds, "()"), default, inherited=inherited)
+
+
+class RegressorLossParams(CheckedParams):
+    """Of GBTRegressor."""
+
+    _losses = REGRESSION_LOSSES
+    supportedLossTypes = [loss.name for loss in _losses]
+    lossType = _loss_type(supportedLossTypes)
+
+
+class ClassifierLossParams(CheckedParams):
+    """Of GBTClassifier."""
+
+    _losses = TWO_CLASS_LOSSES
+    supportedLossTypes = [loss.name for loss in _losses]
+    lossType = _loss_type(supportedLossTypes)
+
+
+class ForestParams(CheckedParams):
+    """Of forests."""
+
+    numTrees = Declared("the number of trees", checks.whole(1), 20, setting="rounds")
+    bootstrap = Declared(
+        "whether each tree's rows are drawn with replacement", checks.flag, True, setting="bootstrap"
+    )
+    pruneTree = Declared("without effect", checks.flag, True)

@@ -1,0 +1,101 @@
+"""What a GBT estimator takes from its initialModel where a Param is unset."""
+
+from typing import Any, Self
+
+from pyspark.sql import DataFrame
+
+from sparkgb.core.boost import continuation
+from sparkgb.core.boost.losses.classification import Logistic, Softmax
+from sparkgb.core.boost.losses.registry import param_values
+from sparkgb.core.model.booster import Booster
+from sparkgb.ml import columns
+from sparkgb.ml.params.base import FROM_PARAMS
+from sparkgb.ml.params.generated import GradientEstimatorParams
+
+
+class Inheriting(GradientEstimatorParams):
+    """Inherited Params have no entry in the default map, since copying it would then change the model."""
+
+    def _move_defaults_aside(self) -> None:
+        self._inheritable = {param.name: param.inherited for param in self._declared() if param.inherited}
+        moved = [param for param in self._defaultParamMap if param.name in self._inheritable]
+        self._usual = {param.name: self._defaultParamMap.pop(param) for param in moved}
+
+    def explainParam(self, param: Any) -> str:
+        text, param = super().explainParam(param), self._resolveParam(param)
+        if self.isSet(param) or (value := self._optional(param)) is None:
+            return text
+        return text.replace(
+            "(undefined)", f"({'inherited' if param.name in self._inherited() else 'default'}: {value})"
+        )
+
+    def _implied(self, name: str) -> Any:
+        values = self._usual | self._inherited() if name in self._inheritable else {}
+        return values[name] if name in values else super()._implied(name)
+
+    def _inherited(self) -> dict[str, Any]:
+        initial = self.getInitialModel()
+        if initial is None:
+            return {}
+        values = of_booster(getattr(initial, "booster", initial))
+        if not isinstance(initial, Booster):
+            given = {
+                param.name: value
+                for param, value in initial._paramMap.items()
+                if param.name in self._inheritable
+            }
+            # A Booster lacks a user's Loss, and the model may have been pointed at other columns since.
+            values = (
+                given | values | {name: given[name] for name in ("lossType", "featuresCols") if name in given}
+            )
+            if "featuresCol" in given and given["featuresCol"] != "features":
+                values.pop("featuresCols", None)
+        if self._paramMap.get(self.getParam("featuresCol"), "features") != "features" or self.isSet(
+            "featuresCols"
+        ):
+            values = {name: value for name, value in values.items() if not name.startswith("featuresCol")}
+        return {name: value for name, value in values.items() if self.hasParam(name)}
+
+    def _to_pass_on(self) -> dict[str, Any]:
+        """The inherited values that the new model must hold as its own."""
+        inherited = self._inherited().items()
+        return {
+            name: value
+            for name, value in inherited
+            if not self.isSet(name) and self._inheritable[name] == FROM_PARAMS
+        }
+
+    def _resolved(self, frame: DataFrame) -> Self:
+        initial = self.getInitialModel()
+        if initial is not None:
+            continuation.check_kind(getattr(initial, "booster", initial), self.hasParam("probabilityCol"))
+        values = self._to_pass_on()
+        is_assembled = "featuresCols" in values and columns.has(frame, "features")
+        if is_assembled and not all(columns.has(frame, name) for name in values["featuresCols"]):
+            del values["featuresCols"]
+        return self.copy()._set(**values)._setDefault(**self._usual)
+
+    def _saved_params(self) -> dict[str, dict[str, Any]]:
+        """Only the initial model's Booster is saved, so what came from its Params is saved as set."""
+        return super(Inheriting, self.copy()._set(**self._to_pass_on()))._saved_params()
+
+    def _restore_params(self, usual: dict[str, Any], values: dict[str, Any]) -> Self:
+        return super()._restore_params(
+            {name: usual[name] for name in usual.keys() - self._inheritable.keys()}, values
+        )
+
+
+def of_booster(booster: Booster) -> dict[str, Any]:
+    schema, loss, problem = booster.schema, booster.loss, booster.problem
+    values = {
+        "lossType": Logistic.name if loss["name"] == Softmax.name else loss["name"],
+        **param_values(loss),
+        "stepSize": booster.step_size,
+        "featuresCols": list(schema.names) if schema.names and schema.kinds else None,
+        "categoricalCols": [schema.name(at) if schema.names else str(at) for at in schema.categorical],
+    }
+    if problem:
+        values["offsetCol"] = problem.offset_column
+        values["monotoneConstraints"] = {schema.name(at): sign for at, sign in problem.monotone.items()}
+        values["interactionConstraints"] = [list(map(schema.name, group)) for group in problem.interactions]
+    return {name: value for name, value in values.items() if value}

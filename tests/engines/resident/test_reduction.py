@@ -1,0 +1,133 @@
+"""The resident engine's workers, over real sockets but without Spark."""
+
+import json
+import multiprocessing
+import socket
+import threading
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+import zmq
+
+from sparkgb.core.base.packing import from_text, to_text
+from sparkgb.core.boost.fit import Fit
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.progress import Report
+from sparkgb.core.boost.settings import Settings
+from sparkgb.core.boost.training import train
+from sparkgb.engines.resident.messaging import DRIVER, LinkLost, Messenger, Network, Unreachable
+from sparkgb.engines.resident.worker import Assignment, work
+from tests.data import as_vectors, messy, partitions_of
+
+
+def fit_among(workers, table, settings, start, threads=1):
+    """Play the driver. Workers come in pairs on a loopback address, so both kinds of link are used."""
+    data = LocalEngine(partitions_of(table, 2 * workers), has_classes=settings.loss == "logistic")
+    fit, stored = Fit(data.prepared(), settings), []
+    plan, progress = fit.begin(None)
+    for own in data.stored_blocks(fit.binner):
+        stored += own
+    network = Network.new(None, 60)
+    with Messenger(DRIVER, network, "127.0.0.1") as driver:
+        running = []
+        for rank in range(workers):
+            assignment = Assignment(network, driver.address, workers, *fit.begin(None))
+            host = f"127.0.0.{1 + rank // 2}"
+            running.append(
+                start(
+                    target=work,
+                    args=(assignment, rank, host, stored[rank::workers], threads, None),
+                    daemon=True,
+                )
+            )
+            running[-1].start()
+        addresses = [to_text(driver.receive(rank)["address"]) for rank in range(workers)]
+        driver.connect(dict(enumerate(addresses)))
+        for rank in range(workers):
+            driver.send(rank, {"addresses": from_text(json.dumps(addresses))})
+        assert sum(driver.receive(rank)["fingerprint"][0] for rank in range(workers)) == len(table)
+        for rank in range(workers):
+            driver.send(rank, {"start": np.zeros(0)})
+        while not progress.is_done:
+            progress.record(Report.from_arrays(driver.receive(0)))
+        for rank in range(workers):
+            driver.send(rank, {})
+        for worker in running:
+            worker.join()
+    assert fit.booster(progress).to_json() == train(data, settings).booster.to_json()
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3, 6, 8])
+def test_any_number_of_workers_gives_the_local_model(workers):
+    fit_among(workers, messy(classes=3), Settings(loss="logistic", rounds=3, max_leaves=9), threading.Thread)
+
+
+def test_sparse_rows_are_sliced_too():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(500, 40)) * (random.random((500, 40)) < 0.1)
+    fit_among(5, as_vectors(x, x.sum(axis=1), [True] * 500), Settings(rounds=3), threading.Thread)
+
+
+def test_threads_share_a_workers_blocks():
+    table = messy(classes=2).append_column("validation", [np.arange(600) % 4 == 0])
+    fit_among(2, table, Settings(loss="logistic", rounds=3, metric="auc"), threading.Thread, threads=2)
+
+
+@pytest.mark.cluster
+def test_nineteen_processes_give_the_local_model():
+    fit_among(
+        19,
+        messy(5000, classes=3),
+        Settings(loss="logistic", rounds=5),
+        multiprocessing.get_context("spawn").Process,
+    )
+
+
+def test_strangers_are_refused_and_harm_nothing():
+    network = Network.new(None, 1)
+    with ExitStack() as stack:
+        inbox, friend = (
+            stack.enter_context(Messenger(rank, network, f"127.0.0.{rank + 1}")) for rank in (0, 1)
+        )
+        # This one knows the public key, which is all that CURVE itself asks for.
+        context = stack.enter_context(zmq.Context())
+        stranger = stack.enter_context(context.socket(zmq.PUSH))
+        stranger.curve_publickey, stranger.curve_secretkey = zmq.curve_keypair()
+        stranger.curve_serverkey, stranger.linger = network.public_key, 0
+        stranger.connect(inbox.address)
+        neighbour = stack.enter_context(context.socket(zmq.PUSH))
+        neighbour.plain_username, neighbour.plain_password, neighbour.linger = b"sparkgb", b"a guess", 0
+        neighbour.connect(inbox._local(inbox.address))
+        for sender in (stranger, neighbour):
+            sender.send_multipart([bytes(16), b"junk"], zmq.NOBLOCK)
+        with socket.create_connection(("127.0.0.1", int(inbox.address.rpartition(":")[2]))) as raw:
+            raw.sendall(np.random.default_rng(0).bytes(4096))
+        assert [inbox.receive_any() for _ in range(5)] == [None] * 5
+        friend.connect({0: inbox.address})
+        friend.send(0, {"word": np.arange(3)})
+        assert inbox.receive(1)["word"].tolist() == [0, 1, 2]
+
+
+def test_a_missing_message_and_a_closed_peer_end_the_launch():
+    network = Network.new(None, 5)
+    with Messenger(0, network, "127.0.0.1") as first:
+        with Messenger(1, network, "127.0.0.2") as second:
+            first.connect({1: second.address})
+            first._sent[1] += 1
+            first.send(1, {})
+            with pytest.raises(LinkLost, match="went missing"):
+                second.receive(0)
+        with pytest.raises(LinkLost, match="worker 1 died"):
+            first.receive(1)
+
+
+def test_a_port_range_is_kept_to():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    network = Network.new(range(port, port + 1), 1)
+    with Messenger(0, network, "127.0.0.1") as first:
+        assert first.address.endswith(f":{port}")
+        with pytest.raises(Unreachable, match="portRange"):
+            Messenger(1, network, "127.0.0.1")
