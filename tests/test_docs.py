@@ -1,21 +1,99 @@
-"""The docs' examples run, and their links and Param tables are true."""
+"""The docs' examples run and print what is shown, and their links, Param tables and reference are true."""
 
+import inspect
 import os
 import re
+import shutil
 import subprocess
 import sysconfig
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from pyspark.ml.param import Param, Params
 
 import sparkgb
+from sparkgb import plots
+from sparkgb.ml.class_metrics import ClassificationSummary
+from sparkgb.ml.reporting import TrainingSummary
+from sparkgb.ml.views import TreeView
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
+MODELS = [getattr(sparkgb, name) for name in sparkgb.__all__ if name.endswith("Model")]
+
+# By heading of docs/reference.md: the things whose members the table under it lists.
+DESCRIBED = {
+    "Every model": MODELS,
+    "Classification models": [model for model in MODELS if "Classification" in model.__name__],
+    "GBT models": [sparkgb.GBTRegressionModel, sparkgb.GBTClassificationModel],
+    "Random forest classifier": [sparkgb.RandomForestClassificationModel],
+    "A single tree": [TreeView],
+    "Training summary": [TrainingSummary],
+    "Classification summary": [ClassificationSummary],
+    "Booster": [sparkgb.Booster],
+    "Loss": [sparkgb.Loss],
+    "Plots": [plots],
+    "Bias and variance": [sparkgb],
+    "The result": [sparkgb.BiasVariance],
+    "Errors": [sparkgb],
+    "Estimators": [sparkgb],
+}
+BOOSTER_INTERNALS = {"schema", "class_labels", "trees", "problem", "predictor"}
+
 
 def examples(page, language):
     return "".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+def run_examples(page):
+    """Each Python example must print just what the text block after it shows, or nothing if it has none."""
+    text, names = (ROOT / page).read_text(), {}
+    found = re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", text, re.DOTALL)
+    assert found
+    for code, shown in found:
+        with redirect_stdout(StringIO()) as printed:
+            exec(code, names)
+        assert printed.getvalue().rstrip() == shown.rstrip(), code
+    return names
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def documented(heading):
+    """The names, each with its arguments if any, in the first column of a table of the reference."""
+    text = (ROOT / "docs" / "reference.md").read_text()
+    section = re.search(rf"^#+ {heading}\n(.*?)(?=^#|\Z)", text, re.MULTILINE | re.DOTALL)[1]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    return re.findall(r"`(\w+)(\(.*?\))?`", " ".join(cells))
+
+
+def public_names(owner):
+    if owner is sparkgb:
+        return set(sparkgb.__all__)
+    if owner is plots:
+        functions = inspect.getmembers(plots, inspect.isfunction)
+        names = [name for name, function in functions if function.__module__ == plots.__name__]
+    elif owner is ClassificationSummary:
+        names = dir(ClassificationSummary(Mock(), None))
+    else:
+        names = [*dir(owner), *getattr(owner, "__dataclass_fields__", ())]
+    return {name for name in names if not name.startswith("_")}
+
+
+def arguments(member):
+    """As the reference spells them, or "" for what is not a function."""
+    if not (inspect.isfunction(member) or inspect.ismethod(member)):
+        return ""
+    parameters = inspect.signature(member).parameters.values()
+    bare = [str(one.replace(annotation=one.empty)) for one in parameters if one.name != "self"]
+    return "(" + ", ".join(bare).replace("'", '"') + ")"
 
 
 def test_the_readmes_example(spark):
@@ -27,10 +105,14 @@ def test_the_readmes_example(spark):
     assert list(names["model"].importances()) == ["distance"]
 
 
-def test_the_guides_examples(spark):
-    names = {}
-    exec(examples("docs/guide.md", "python"), names)
-    assert names["votes"].classes == ["centre", "north", "south"]
+def test_the_guides_examples_print_what_is_shown(spark):
+    names = run_examples("docs/guide.md")
+    names["flights"].unpersist()
+    shutil.rmtree(names["folder"])
+
+
+def test_the_params_example_prints_what_is_shown():
+    run_examples("docs/params.md")
 
 
 @pytest.mark.cluster
@@ -61,10 +143,46 @@ def test_links_lead_to_what_they_name(page):
             ), text
 
 
-def test_every_param_is_in_the_reference():
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_to_headings_find_them(page):
+    for target, anchor in re.findall(r"\]\(([^):#]*)#([^)]+)\)", page.read_text()):
+        assert anchor in anchors(page.parent / target if target else page), f"{target}#{anchor}"
+
+
+def test_every_param_is_described():
     text = (ROOT / "docs" / "params.md").read_text()
     for name in sparkgb.__all__:
         if name.endswith(("Classifier", "Regressor")):
             assert not [
                 param.name for param in getattr(sparkgb, name)().params if f"`{param.name}`" not in text
             ]
+
+
+def test_every_public_name_is_in_the_reference():
+    text = (ROOT / "docs" / "reference.md").read_text()
+    for name in sparkgb.__all__:
+        assert getattr(sparkgb, name)
+        assert re.search(rf"`{name}[`(]", text), name
+
+
+@pytest.mark.parametrize("heading", DESCRIBED)
+def test_what_the_reference_lists_exists_with_those_arguments(heading):
+    owners = DESCRIBED[heading]
+    assert documented(heading)
+    for name, shown in documented(heading):
+        assert all(name in public_names(owner) for owner in owners), name
+        assert shown in [arguments(getattr(owner, name, None)) for owner in owners], name
+
+
+@pytest.mark.parametrize(
+    "owner",
+    dict.fromkeys(owner for owners in DESCRIBED.values() for owner in owners if owner is not sparkgb),
+    ids=lambda owner: owner.__name__,
+)
+def test_the_reference_leaves_out_no_member(owner):
+    listed = {name for heading in DESCRIBED if owner in DESCRIBED[heading] for name, _ in documented(heading)}
+    left_out = public_names(owner) - listed
+    if owner in MODELS:  # docs/params.md has the Params, and PySpark documents how to handle them
+        params = {name for name in left_out if isinstance(getattr(owner, name), Param)}
+        left_out -= {*params, *(f"get{name[0].upper()}{name[1:]}" for name in params), *dir(Params)}
+    assert left_out == (BOOSTER_INTERNALS if owner is sparkgb.Booster else set())
