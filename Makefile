@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV = .venv
 FLOOR = .venv-floor
-FLOOR_VERSIONS = pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 numba==0.57.1 'pyzmq==24.*'
+FLOOR_VERSIONS = pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 numba==0.57.1 'pyzmq==24.*' duckdb==1.3.0
 BENCHMARK = .venv-benchmark
 
 .PHONY: demo test test-cluster test-floor lint params benchmark-env prerequisites

@@ -1,20 +1,29 @@
 """`sparkgb evaluate`: print a model's metrics on labelled data."""
 
+import logging
 from argparse import Namespace
 
-from sparkgb.cli.metrics import measure, to_json
-from sparkgb.cli.models import load_model, read_for
+from sparkgb.cli.metrics import UNKNOWN_CLASS_ROWS, measure, to_json
+from sparkgb.cli.model_folder import load_model
+from sparkgb.cli.reading.inputs import open_source, read_for_model
 from sparkgb.cli.session import spark_session
-from sparkgb.cli.sources import Source
 from sparkgb.core.base.errors import InputError
+
+log = logging.getLogger("sparkgb")
 
 
 def evaluate(options: Namespace) -> None:
     with spark_session(options.conf, options.verbose) as spark:
         model = load_model(spark, options.model)
         label = options.label or model.getLabelCol()
-        source = Source(spark, options.data, options.format, options.dialect)
-        metrics = measure(model, read_for(model, source, options, label), label)
-        if not metrics["rows"]:
-            raise InputError(f"{options.data} has no rows")
+        source = open_source(spark, options, model)
+        metrics = measure(model, read_for_model(model, source, options, label), label)
+        if unknown := metrics.get(UNKNOWN_CLASS_ROWS):
+            classes = ", ".join(map(repr, model.classes[:10])) + (", ..." if model.numClasses > 10 else "")
+            problem = (
+                f"label column {label!r} has {unknown} row(s) that are not a class of the model ({classes})"
+            )
+            if 2 * unknown >= metrics["rows"]:  # more likely spelt in another way than new
+                raise InputError(problem)
+            log.warning("%s; they count as wrong predictions", problem)
         print(to_json(metrics))

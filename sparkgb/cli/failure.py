@@ -33,3 +33,8 @@ def root_cause(error: BaseException) -> str:
             cause = cause.getCause()
         text = f"{cause.getClass().getSimpleName()}: {cause.getMessage()}"
     return text.strip().partition("\n")[0]
+
+
+def shorten(text: str, limit: int = 60) -> str:
+    """A user's text, quoted for a message."""
+    return repr(text if len(text) <= limit else text[:limit] + "...")

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from sparkgb.cli.csv_rows import QUOTE_STYLES, Dialect
-from sparkgb.cli.csv_types import Notation
-from sparkgb.cli.sources import FORMATS
+from sparkgb.cli.reading.csv_layout import QUOTE_STYLES, Dialect
+from sparkgb.cli.reading.sources import FORMATS
 from sparkgb.core.base.errors import SparkGBError
 
 REQUIRED = {
@@ -43,12 +42,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         raise UsageError(f"{min(both)!r} is given to both --text and --number")
     if options.thousands == (options.decimal or "."):
         raise UsageError("--thousands and --decimal must differ")
+    if options.header and options.no_header:
+        raise UsageError("--header and --no-header cannot both be given")
 
     options.conf = dict(options.conf or ())
-    options.dialect = Dialect(**_given(options, "encoding", "delimiter", "quotes"))
-    options.notation = Notation(
-        **_given(options, "decimal", "thousands", "date_format"), missing=tuple(options.missing or ())
-    )
+    header = False if options.no_header else options.header
+    options.dialect = Dialect(**_given(options, "encoding", "delimiter", "quotes"), header=header)
     return options
 
 
@@ -78,6 +77,8 @@ def _build_parser() -> _Parser:
     evaluate = add_command("evaluate", "print a model's metrics on labelled data, as JSON")
     evaluate.add_argument("--label", metavar="COL", help="the true values (default: the model's label)")
 
+    for command in (score, evaluate):
+        command.add_argument("--allow-unseen", metavar="COL", help="may hold only new categories", **LIST)
     for command in (train, score, evaluate):
         _add_shared_options(command)
     return parser
@@ -86,6 +87,9 @@ def _build_parser() -> _Parser:
 def _add_shared_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--format", choices=FORMATS, help="of --data (default: from its name)")
+    add("--where", metavar="CONDITION", help="use only these rows, such as 'price IS NOT NULL' (Spark SQL)")
+    add("--missing", metavar="WORD", help="more words for a missing number, date, boolean or label", **LIST)
+    add("--first-index", type=int, choices=(0, 1), help="of LIBSVM features (default: detected)")
     add("--text", metavar="COL", help="read these columns as text", **LIST)
     add("--config", metavar="FILE", help="a TOML file of these options; the command line wins")
     add("--conf", metavar="KEY=VALUE", type=_pair, help="Spark settings, without spark-submit", **LIST)
@@ -93,12 +97,14 @@ def _add_shared_options(command: argparse.ArgumentParser) -> None:
 
     add = command.add_argument_group("CSV input").add_argument
     add("--number", metavar="COL", help="read these columns as numbers, leading zeros or not", **LIST)
-    add("--missing", metavar="WORD", help="more words for a missing number, date or boolean", **LIST)
+    add("--no-header", help="the first row is data; the columns are called _c0, _c1 and so on", **FLAG)
+    add("--header", help="the first row names the columns, though it looks like data", **FLAG)
+    add("--keep-last-row", help="the last row is data, though it looks like totals", **FLAG)
     add("--delimiter", metavar="CHAR", type=_delimiter, help="one character or 'tab' (default: detected)")
     add("--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark, . (default) or ,")
     add("--thousands", metavar="MARK", choices=(",", ".", "'", " "), help="groups digits: , . ' or a space")
     add("--date-format", metavar="PATTERN", help="a Spark datetime pattern, such as d/M/yyyy")
-    add("--quotes", choices=QUOTE_STYLES, help="how a quote is written inside quotes (default: doubled)")
+    add("--quotes", choices=QUOTE_STYLES, help="how a quote is written inside quotes (default: detected)")
     add("--encoding", metavar="NAME", help="such as windows-1252 or utf-16 (default: utf-8)")
 
 

@@ -1,24 +1,34 @@
 """`sparkgb score`: write the input with a model's predictions added."""
 
+import hashlib
 import re
 from argparse import Namespace
 from typing import Any
 
 from pyspark.ml.functions import vector_to_array
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StructType, UserDefinedType
 
-from sparkgb.cli.models import PREDICTED_LABEL, is_classifier, load_model, param, read_for
+from sparkgb.cli.model_folder import load_model
+from sparkgb.cli.models import PREDICTED_LABEL, is_classifier, param
 from sparkgb.cli.options import UsageError
+from sparkgb.cli.reading.inputs import open_source, read_for_model
+from sparkgb.cli.reading.row_order import PLACE
+from sparkgb.cli.reading.sources import ORIGINAL, Source
 from sparkgb.cli.session import spark_session
-from sparkgb.cli.sources import Source
 from sparkgb.core.base.errors import InputError
 from sparkgb.engines.spark.files import Location, move_into_place, refuse_overlap, staging_folder
 from sparkgb.ml.columns import column
 
 ONE_FILE = re.compile(r"\.(?P<suffix>csv|tsv)(?P<gzip>\.gz)?$", re.IGNORECASE)
-SPARK_OUTPUT_NAME = re.compile(r"\.?(part-\d+.*|_SUCCESS.*)")
+MARKER = "_SCORES-"
+LAST_COLUMNS = ("predictionCol", "predictedLabelCol", "leafCol", "contributionsCol")
+# Spark's defaults keep only milliseconds.
+TIME_FORMATS = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
 
 
 def score(options: Namespace) -> None:
@@ -27,37 +37,84 @@ def score(options: Namespace) -> None:
         raise UsageError(f"{options.output} names a CSV file, but --output-format is parquet")
     with spark_session(options.conf, options.verbose) as spark:
         target = Location(spark, options.output)
-        _check_target(target, bool(one_file), options.overwrite)
         model = load_model(spark, options.model)
-        source = Source(spark, options.data, options.format, options.dialect)
-        refuse_overlap(target, [*source.locations, Location(spark, options.model)])
         if is_classifier(model) and not param(model, "predictedLabelCol"):
             model.set(model.predictedLabelCol, PREDICTED_LABEL)
-        scored = model.transform(read_for(model, source, options))
+        source = open_source(spark, options, model)
+        refuse_overlap(target, [*source.locations, Location(spark, options.model)])
+        _check_target(spark, target, model, bool(one_file), options.overwrite)
+        as_csv = bool(one_file) or options.output_format == "csv"
+        scored = _scored(model, source, read_for_model(model, source, options), as_csv)
 
         with staging_folder(target) as staging:
             finished = staging / "scores"
             if one_file:
                 delimiter = "\t" if one_file["suffix"].lower() == "tsv" else ","
-                _write_csv(_flatten(scored, model).coalesce(1), finished, delimiter, bool(one_file["gzip"]))
+                in_order = _flatten(scored, model).repartition(1).sortWithinPartitions(PLACE).drop(PLACE)
+                _write_csv(in_order, finished, delimiter, bool(one_file["gzip"]))
                 finished /= next(name for name in finished.names() if name.startswith("part-"))
-            elif options.output_format == "csv":
-                _write_csv(_flatten(scored, model), finished, ",", gzip=False)
             else:
-                scored.write.parquet(finished.uri)
-            _check_target(target, bool(one_file), options.overwrite)
+                if as_csv:
+                    _write_csv(_flatten(scored, model).drop(PLACE), finished, ",", gzip=False)
+                else:
+                    scored.drop(PLACE).write.parquet(finished.uri)
+                (finished / _marker(finished)).write_text("")
+            _check_target(spark, target, model, bool(one_file), options.overwrite)
             move_into_place(finished, target)
         print(f"Wrote the scores to {options.output}")
 
 
-def _check_target(target: Location, one_file: bool, overwrite: bool) -> None:
+def _scored(model: Any, source: Source, data: DataFrame, as_csv: bool) -> DataFrame:
+    """The input's columns as they were read, the model's outputs, and PLACE."""
+    scored = model.transform(data)
+    types, inputs = dict(data.dtypes), []
+    for name, original in zip(source.columns, data.select(f"{ORIGINAL}.*").columns, strict=True):
+        # Parquet can hold the numbers and dates that a CSV file only spells.
+        is_typed = source.format == "csv" and not as_csv and types[name] != "string"
+        is_unnamed = as_csv and original == "_c0" and original in source.bookkeeping
+        inputs.append(
+            (column(name) if is_typed else F.col(ORIGINAL)[original]).alias("" if is_unnamed else original)
+        )
+    return scored.select(*inputs, *map(column, scored.columns[len(data.columns) :]), PLACE)
+
+
+def _check_target(spark: SparkSession, target: Location, model: Any, one_file: bool, overwrite: bool) -> None:
     if target.is_vacant():
         return
-    is_ours = all(map(SPARK_OUTPUT_NAME.fullmatch, target.names())) if target.is_folder() else one_file
+    if target.is_folder():
+        is_ours = _marker(target) in target.names()
+    else:
+        is_ours = one_file and _ends_in_predictions(spark, target, model)
     if not is_ours:
         raise InputError(f"{target} holds something other than scores, and is never replaced")
     if not overwrite:
         raise InputError(f"{target} already exists; pass --overwrite to replace it")
+
+
+def _marker(folder: Location) -> str:
+    """The name of an empty file that vouches for a folder of scores, until any other file is added to it."""
+    names = [name for name in folder.names() if not name.startswith((MARKER, "._", ".DS_Store"))]
+    listed = "/".join(name for name in names if not name.endswith(".crc"))
+    return MARKER + hashlib.sha256(listed.encode()).hexdigest()[:16]
+
+
+def _ends_in_predictions(spark: SparkSession, file: Location, model: Any) -> bool:
+    """Whether a file is empty, or its header ends in a column that `score` writes."""
+    ours = {"prediction", PREDICTED_LABEL, *(param(model, name) for name in LAST_COLUMNS)}
+    header = _first_line(spark, file)
+    return header is None or re.split("[,\t]", header)[-1].strip('"') in ours
+
+
+def _first_line(spark: SparkSession, file: Location) -> str | None:
+    """Through Hadoop, since Spark's readers skip names that start with _ and expand [ and *."""
+    jvm, stream = spark.sparkContext._jvm, file._files.open(file._path)
+    assert jvm is not None
+    try:
+        if file.name.lower().endswith(".gz"):
+            stream = jvm.java.util.zip.GZIPInputStream(stream)
+        return jvm.java.io.BufferedReader(jvm.java.io.InputStreamReader(stream, "UTF-8")).readLine()
+    finally:
+        stream.close()
 
 
 def _flatten(scored: DataFrame, model: Any) -> DataFrame:
@@ -72,8 +129,8 @@ def _flatten(scored: DataFrame, model: Any) -> DataFrame:
             continue
         elif isinstance(field.dataType, UserDefinedType):
             flat.append(value.cast("string").alias(field.name))
-        elif isinstance(field.dataType, ArrayType | MapType | StructType):
-            flat.append(F.to_json(value).alias(field.name))
+        elif isinstance(field.dataType, ArrayType | MapType | StructType) and field.name != PLACE:
+            flat.append(F.to_json(value, TIME_FORMATS).alias(field.name))
         else:
             flat.append(value)
     return scored.select(*flat)
@@ -86,7 +143,7 @@ def _spell(label: str | bool | float) -> str:
 
 
 def _write_csv(rows: DataFrame, folder: Location, delimiter: str, gzip: bool) -> None:
-    rows.write.csv(
+    rows.write.options(**TIME_FORMATS).csv(
         folder.uri,
         header=True,
         sep=delimiter,

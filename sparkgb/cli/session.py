@@ -16,6 +16,8 @@ from sparkgb.core.base.errors import SparkGBError
 SQL_DEFAULTS = {
     # A time with no zone in a CSV file then means the same on every machine.
     "spark.sql.session.timeZone": "UTC",
+    # Spark's default, INT96, does not record that a timestamp is in UTC.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     # Without this, Spark 4 refuses encodings such as windows-1252.
     "spark.sql.legacy.javaCharsets": "true",
 }
@@ -38,7 +40,8 @@ def spark_session(settings: Mapping[str, str], verbose: bool = False) -> Iterato
     if "SPARK_REMOTE" in os.environ or (running and not hasattr(running, "_jsparkSession")):
         raise SparkGBError("the command line does not run over Spark Connect; use the estimators there")
     if running:
-        yield running
+        with _without_constraints(running):
+            yield running
         return
 
     spark = SparkSession.builder.getOrCreate() if submitted else _start_embedded(settings, verbose)
@@ -46,9 +49,22 @@ def spark_session(settings: Mapping[str, str], verbose: bool = False) -> Iterato
         for key, value in SQL_DEFAULTS.items():
             if not spark.sparkContext.getConf().contains(key):
                 spark.conf.set(key, value)
-        yield spark
+        with _without_constraints(spark):
+            yield spark
     finally:
         spark.stop()
+
+
+@contextmanager
+def _without_constraints(spark: SparkSession) -> Iterator[None]:
+    """Turn off an optimiser rule that takes 2^n steps when an expression of n columns meets their aliases."""
+    key = "spark.sql.constraintPropagation.enabled"
+    before = spark.conf.get(key) or "true"
+    spark.conf.set(key, "false")
+    try:
+        yield
+    finally:
+        spark.conf.set(key, before)
 
 
 def _start_embedded(settings: Mapping[str, str], verbose: bool) -> SparkSession:

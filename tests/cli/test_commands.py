@@ -7,23 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.ml import PipelineModel
 
-from sparkgb.cli import main
 from tests.data import messy, train
 
 CONF = Path(__file__).parents[2] / "conf"
-
-
-@pytest.fixture
-def sparkgb(spark, tmp_path, capsys):
-    """Run a command line, in which @name is a file of this test. Returns what it printed."""
-
-    def run(line, status=0):
-        words = [str(tmp_path / word[1:]) if word.startswith("@") else word for word in line.split()]
-        found, printed = main(words), capsys.readouterr()
-        assert found == status, printed.err
-        return printed.err.splitlines()[-1] if status else printed.out
-
-    return run
 
 
 def booster_in(folder):
@@ -67,9 +53,7 @@ def test_a_code_keeps_its_leading_zero_and_a_model_is_replaced_only_when_told(sp
         ]
 
     (tmp_path / "train.csv").write_text("zip,price\n1,1\n2,NA\n")
-    assert (
-        sparkgb(f"{command} --overwrite", status=1) == "sparkgb: error: label column 'price' has a null value"
-    )
+    assert "label column 'price' has 1 row(s)" in sparkgb(f"{command} --overwrite", status=1)
     assert booster_in(tmp_path / "model").to_json() == before
     assert not list(tmp_path.glob("model.*"))
 

@@ -9,7 +9,8 @@ from sparkgb import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sparkgb.core.local import LocalData
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.training import train
 from tests.data import messy
 
 GBT = (GBTRegressor, GBTClassifier)
@@ -42,8 +43,8 @@ def small(kind, rounds=1, **params):
 
 def run(estimator, table):
     """The Booster and the fit's histories. Columns called weight, offset or validation have that role."""
-    settings = estimator._settings()
-    return LocalData([table], isinstance(estimator, CLASSIFIERS), settings.max_bins).train(settings)
+    trained = train(LocalEngine([table], isinstance(estimator, CLASSIFIERS)), estimator._settings())
+    return trained.booster, trained.progress
 
 
 def fit(kind, table=None, rounds=1, **params):

@@ -6,9 +6,9 @@ from datetime import date
 import pytest
 from pyspark.sql import functions as F
 
-from sparkgb.cli.csv_rows import Dialect
-from sparkgb.cli.csv_types import Notation
-from sparkgb.cli.sources import Source
+from sparkgb.cli.reading.csv_layout import Dialect
+from sparkgb.cli.reading.csv_types import Notation
+from sparkgb.cli.reading.sources import Source
 from sparkgb.core.base.errors import InputError
 
 CLEAN = 'size,town,zip\n1.5,"Zürich, CH",01234\n,NA,98765\n3,"say ""hi""",00001\n'
@@ -38,8 +38,9 @@ SAVED_FORMS = {
     "excel": ("\ufeff" + separated_by(";").replace("\n", ";\r\n") + ";;;\r\n", "data.csv", None),
     "tabs, gzip": (gzip.compress(separated_by("\t").encode()), "data.tsv.gz", None),
     "typed": ("\n" + CLEAN.replace("\n,NA,", "\n  \n\nN/A , NA , ").rstrip(), "data.csv", None),
+    "title": ("Towns,,\r\n,,\r\n" + CLEAN + CLEAN.splitlines()[0], "data.csv", None),
     "utf-16": (CLEAN.encode("utf-16"), "data.csv", Dialect(encoding="utf-16")),
-    "backslashes": (CLEAN.replace('""hi""', r"\"hi\""), "data.csv", Dialect(quotes="backslash")),
+    "backslashes": (CLEAN.replace('""hi""', r"\"hi\""), "data.csv", None),
 }
 
 
@@ -96,6 +97,8 @@ def test_options_settle_what_is_ambiguous(read):
         (["1", "2", "oops"], r"'x'.*'oops'.*--missing.*--text x"),
         (["1.5", "2.5", "unknown", "unknown", "unknown"], r"'x'.*'unknown'.*--missing"),
         (["1.5", "007"], r"'x'.*--number x or --text x"),
+        (["1.5 kg", "2.25 kg"], r"'x'.*'1.5 kg'.*units"),
+        ([*map(str, range(30)), "O5"], r"'x'.*'O5'.*--missing"),
         (["01/02/2024"], r"'x'.*--date-format"),
     ],
 )
@@ -118,7 +121,6 @@ def test_a_point_is_not_a_decimal_mark_under_decimal_commas(read):
         ('a,b\n1,"x\ny"\n3,4,5\n', "1 row.* more or fewer values.*'3, 4'"),
         ('a,b\n1,"x\n2,y\n3,z\n', "never closed"),
         ('a,b\n1,"x\n2,y\n3,"z\n', "stray quote"),
-        ("Sales report\na,b\n1,2\n3,4\n5,6\n", "'Sales report', which is not a header"),
         ("a,A\n1,2\n", "repeats 'a'"),
         ("a,b;c\n1,2;3\n", "--delimiter"),
         ("\n\n", "empty"),
@@ -149,3 +151,29 @@ def test_files_that_spark_would_skip_are_reported(read, tmp_path):
         (tmp_path / "parts" / name).write_text("a\n1\n")
     with pytest.raises(InputError, match=r"two\.csv.*subfolder"):
         read(None, "parts")
+
+
+def test_codes_with_and_without_letters_are_text(read):
+    tickets = [*map(str, range(113803, 113830)), "PC 17599", "A/5 21171", "LINE"]
+    assert rows_of(read("ticket,n\n" + "".join(f"{ticket},1\n" for ticket in tickets))) == [
+        (ticket, 1) for ticket in tickets
+    ]
+
+
+def test_a_row_of_data_may_equal_the_header(read):
+    frame = read("0,1\n0,1\n2,3\n")
+    assert (frame.columns, rows_of(frame)) == (["0", "1"], [(0, 1), (2, 3)])
+
+
+def test_each_file_has_its_own_title(read, tmp_path):
+    for month, row in {"January": "1,2", "February": "3,4"}.items():
+        (tmp_path / f"{month}.csv").write_text(f"{month},\na,b\n{row}\n")
+    assert sorted(rows_of(read(None, "*.csv"))) == [(1, 2), (3, 4)]
+
+
+@pytest.mark.floor
+def test_a_wide_file_can_be_filtered_and_its_short_row_is_named(read):
+    lines = [",".join(f"x{place}" for place in range(60)), *[",".join(map(str, range(60)))] * 3]
+    assert read("\n".join(lines)).where("x1 = 1").count() == 3
+    with pytest.raises(InputError, match="1 row.* more or fewer values.*'7, 8'"):
+        read("\n".join([*lines, "7,8"]))

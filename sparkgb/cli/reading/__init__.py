@@ -1,0 +1,1 @@
+"""Reading `--data`: CSV, Parquet, LIBSVM and tables, as people save them."""
