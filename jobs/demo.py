@@ -16,7 +16,7 @@ from sparkgb.cli.metrics import measure
 from sparkgb.cli.session import spark_session
 from sparkgb.core.base.errors import SparkGBError
 
-# All known before departure. Text columns and missing values go in as they are.
+# All known before departure, unlike the tail number, which only cancelled flights lack.
 FEATURES = [
     "month",
     "day",
@@ -26,7 +26,6 @@ FEATURES = [
     "carrier",
     "origin",
     "dest",
-    "tailnum",
     "distance",
 ]
 LATE_MINUTES = 15

@@ -84,7 +84,7 @@ def shap_summary(
         )
     axes.axvline(0, color="grey", linewidth=0.5)
     axes.set_yticks(range(len(shown)), [_label(booster.schema.name(feature)) for feature in used[shown]])
-    axes.set(xlabel=f"change in F{_for_class(booster, place)}", title="SHAP values")
+    axes.set(xlabel=f"change in the raw score{_for_class(booster, place)}", title="SHAP values")
     scale = figure.colorbar(
         plt.cm.ScalarMappable(cmap="viridis"), ax=axes, label="value (grey: none or text)"
     )
@@ -151,6 +151,8 @@ def partial_dependence(
 
 def tree(model: TreeModel, index: int = 0, depth: int = 4) -> Figure:
     """One tree from left to right, down to `depth`."""
+    if not -model.getNumTrees <= index < model.getNumTrees:
+        raise InputError(f"index is {index}, but the model has {model.getNumTrees} trees")
     shown, schema = standing_alone(model.booster, index), model.booster.schema
     levels, left = min(shown.depth, depth), shown.left
     figure, axes = _figure(4, width=2 + 2.4 * levels)
@@ -209,6 +211,7 @@ def _label(text: str, longest: int = 40) -> str:
 
 
 def _sample(model: TreeModel, data: Any, rows: int) -> Features:
+    schema = model.booster.schema
     if hasattr(data, "sparkSession"):
         inputs, source = model._inputs(data, with_offset=False)
         sample = (
@@ -222,7 +225,7 @@ def _sample(model: TreeModel, data: Any, rows: int) -> Features:
             return read_features(
                 {name: pa.array([row[name] for row in sample], types.get(name)) for name in inputs}, source
             )
-    elif (features := tables.read(data, model.booster.schema).features).rows:
+    elif (features := tables.read(tables.with_names(data, schema), schema).features).rows:
         return features.take(np.random.default_rng(0).permutation(features.rows)[:rows])
     raise InputError("data has no rows")
 

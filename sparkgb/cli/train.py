@@ -30,6 +30,13 @@ def train(options: Namespace) -> None:
             initial = load_model(spark, options.params["initialModel"])
             estimator.setParams(initialModel=initial)
         source = open_source(spark, options, initial)
+        indicator = param(estimator, "validationIndicatorCol")
+        if (
+            indicator
+            and not estimator.isSet("validationIndicatorCol")
+            and indicator not in source.rows.columns
+        ):
+            estimator.setValidationIndicatorCol("")  # inherited, but these rows have none to hold out
         refuse_overlap(Location(spark, options.model), source.locations)
         data, remembered = read_for_training(estimator, initial, source, options)
         check_writable(spark, options.model)

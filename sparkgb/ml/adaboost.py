@@ -35,6 +35,7 @@ class AdaBoostClassifier(
 ):
     """Weak trees, stumps by default, that vote. It stops when one is perfect or no better than chance."""
 
+    supportedImpurities = ["entropy", "gini"]
     _method = ADABOOST
 
     @spelt_out

@@ -1,5 +1,7 @@
 """From a user's columns to the doubles and strings that the core reads. Only the schema is looked at here."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -141,10 +143,7 @@ def _vector_input(field: Field, schema: Schema) -> tuple[Selected, Source]:
 
 
 def _plain_input(frame: DataFrame, names: tuple[str, ...], schema: Schema) -> tuple[Selected, Source]:
-    if schema.names and names != schema.names:
-        names = _in_trained_order(names, schema)
-    if len(names) != schema.width:
-        raise InputError(f"featuresCols has {len(names)} columns, but the model has {schema.width} features")
+    names = in_trained_order(names, schema)
     fields = find_all(frame, names)
     given = _with_levels(Schema(schema.width), dict(enumerate(field.attributes for field in fields)))
     found = match(schema, given, "the data")
@@ -153,12 +152,17 @@ def _plain_input(frame: DataFrame, names: tuple[str, ...], schema: Schema) -> tu
     return selected, replace(source, match=found) if found.recodes else source
 
 
-def _in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
+def in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
     """A model's featuresCols may rename columns in place. If it moves a trained name, names count."""
-    trained = Names(schema.names or ())
-    if all(trained.find(name) in (None, place) for place, name in enumerate(names)):
-        return names
-    return tuple(names[place] for place in match(schema, Schema(len(names), names), "featuresCols").places)
+    if schema.names and names != schema.names:
+        trained = Names(schema.names)
+        if any(trained.find(name) not in (None, place) for place, name in enumerate(names)):
+            return tuple(
+                names[place] for place in match(schema, Schema(len(names), names), "featuresCols").places
+            )
+    if len(names) != schema.width:
+        raise InputError(f"featuresCols has {len(names)} columns, but the model has {schema.width} features")
+    return names
 
 
 def with_roles(
@@ -182,8 +186,6 @@ def with_roles(
 def schema_of(frame: DataFrame, inputs: Inputs) -> Schema:
     if isinstance(inputs.features, str):
         schema = _described_vector(find(frame, inputs.features, "features"))
-        if schema.names and len(set(schema.names)) < schema.width:
-            schema = replace(schema, names=None)
     else:
         schema = _described_columns(frame, inputs.features)
     known = schema if schema.width else replace(schema, width=2**31)  # checked again once the rows are read
@@ -199,8 +201,18 @@ def _described_vector(field: Field) -> Schema:
     width, groups = field.attributes.get("num_attrs", 0), field.attributes.get("attrs", {})
     slots = {slot["idx"]: {**slot, "type": kind} for kind, group in groups.items() for slot in group}
     named = {place: slot["name"] for place, slot in slots.items() if "name" in slot}
-    names = tuple(named.get(place, f"f{place}") for place in range(width)) if named else ()
+    names = _made_unique(named.get(place, f"f{place}") for place in range(width)) if named else None
     return _with_levels(Schema(width, names or None), slots)
+
+
+def _made_unique(names: Iterable[str]) -> tuple[str, ...]:
+    """A name's second slot is "name (2)"."""
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return tuple(unique)
 
 
 def _described_columns(frame: DataFrame, names: tuple[str, ...]) -> Schema:

@@ -93,7 +93,7 @@ def _resamples(train: DataFrame, count: int, seed: int) -> Iterator[DataFrame]:
     """Each row occurs Poisson(1) times, drawn from its values, so that partitioning does not matter."""
     own = [column(name) for name in train.columns]
     content, copy = F.col(f"{_OWN}content"), F.col(f"{_OWN}copy")
-    keyed = train.select(*own, F.md5(F.to_json(F.struct(*own))).alias(f"{_OWN}content"))
+    keyed = train.select(*own, F.md5(F.to_json(F.struct(*own), {"timeZone": "UTC"})).alias(f"{_OWN}content"))
     keyed = keyed.withColumn(f"{_OWN}copy", F.row_number().over(Window.partitionBy(content).orderBy(content)))
     limits = list(itertools.accumulate(math.exp(-1) / math.factorial(draws) for draws in range(MAX_DRAWS)))
     for number in range(count):

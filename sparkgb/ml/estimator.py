@@ -145,6 +145,7 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         if model.hasParam("stepSize"):
             model._setDefault(stepSize=booster.step_size)
         if model.hasParam("initialModel"):
+            model._setDefault(splitShrinkage=chosen.split_shrinkage)
             model._set(initialModel=None)
         return model._trained_on(frame)
 

@@ -17,7 +17,6 @@ from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.boost.losses.registry import rebuild
 from sparkgb.core.boost.settings import BOOSTING, Settings
-from sparkgb.core.data.schema import Problem
 from sparkgb.core.model.booster import Booster
 from sparkgb.engines.spark import records
 from sparkgb.ml.estimator import TreeEstimator
@@ -65,23 +64,13 @@ class _GradientModel(TreeModel, GradientModelParams, RoundModelParams):
         )
         self._set(offsetCol=booster.offset_column)
 
-    @property
-    def booster(self) -> Booster:
-        """The trees, which predict without Spark. They read their offset where `transform` does."""
-        offset, problem = self.getOffsetCol() or None, self._booster.problem
-        if offset != self._booster.offset_column:
-            self._booster = replace(
-                self._booster, problem=replace(problem or Problem(), offset_column=offset)
-            )
-        return self._booster
-
     def _restore_params(self, usual: dict[str, Any], values: dict[str, Any]) -> Self:
-        super()._restore_params(usual, values)
+        super()._restore_params(usual, {"offsetCol": None} | values)
         if self._booster.problem is None:  # format version 1 had these only as Params
             monotone = {name: sign for name, sign in (self.getMonotoneConstraints() or {}).items() if sign}
             settings = Settings(monotone=monotone, interactions=self.getInteractionConstraints() or ())
             problem = problem_of(settings, self._booster.schema, self.getOffsetCol() or None)
-            self._booster = replace(self._booster, problem=problem)
+            self._booster = self._pointed = replace(self._booster, problem=problem)
         return self
 
     def pseudoResiduals(self, dataset: DataFrame) -> DataFrame:

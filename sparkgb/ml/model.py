@@ -19,6 +19,7 @@ from sparkgb.core.data.classes import Label
 from sparkgb.core.data.matching import check_label_levels
 from sparkgb.core.data.raw_blocks import Source
 from sparkgb.core.data.roles import LABEL, WEIGHT
+from sparkgb.core.data.schema import Problem
 from sparkgb.core.model import links
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.shap import Explainer
@@ -42,14 +43,22 @@ class TreeModel(Model, TreeModelParams, Saved):
     ) -> None:
         super().__init__()
         self._booster, self._summary, self._label_type = booster, summary, label_type
+        self._pointed = booster  # at the columns that the Params name now
         self._file_options: dict[str, Any] = {}  # how the command line read the training files
         if booster.schema.kinds is not None:
             self._setDefault(featuresCols=booster.schema.names)
 
     @property
     def booster(self) -> Booster:
-        """The trees, which predict without Spark."""
-        return self._booster
+        """The trees, which predict without Spark. They read the columns that `transform` reads."""
+        trained = self._booster
+        names, offset = trained.schema.names, self._optional("offsetCol") or None
+        if trained.schema.kinds and (listed := self.getFeaturesCols()):
+            names = columns.in_trained_order(tuple(listed), trained.schema)
+        if (names, offset) != (self._pointed.schema.names, self._pointed.offset_column):
+            problem = replace(trained.problem or Problem(), offset_column=offset)
+            self._pointed = replace(trained, schema=replace(trained.schema, names=names), problem=problem)
+        return self._pointed
 
     @property
     def hasSummary(self) -> bool:
@@ -102,7 +111,7 @@ class TreeModel(Model, TreeModelParams, Saved):
         return {self._booster.schema.name(feature): share for feature, share in ranked}
 
     def predictLeaf(self, value: Vector) -> DenseVector:
-        nodes = self._booster.predictor.leaves(views.features_of(value, self._booster.schema))
+        nodes = self._booster.predictor.leaves(views.features_of(value, self.booster.schema))
         return DenseVector(self._leaf_numbers()[nodes[:, 0]])
 
     def __repr__(self) -> str:
@@ -161,10 +170,6 @@ class TreeModel(Model, TreeModelParams, Saved):
 
     def _scores_of(self, value: Vector, offset: float | None) -> np.ndarray:
         booster = self.booster
-        if booster.offset_column and offset is None:
-            raise InputError(
-                f"a vector lacks the offset column {booster.offset_column!r}; pass offset=, or offset=0"
-            )
         return booster.scores(views.one_row(value, booster.schema), offset).reshape(-1, 1)
 
     def _leaf_numbers(self) -> np.ndarray:
@@ -188,7 +193,7 @@ class TreeModel(Model, TreeModelParams, Saved):
     def _saved_state(self) -> tuple[dict[str, Any], Booster | None]:
         summary = self._summary and self._summary.to_dict()
         state = {"summary": summary, "labelType": self._label_type, "fileOptions": self._file_options}
-        return state, self.booster
+        return state, self._booster
 
     @classmethod
     def _from_saved(cls, state: dict[str, Any], booster: Booster | None) -> Self:

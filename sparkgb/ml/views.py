@@ -3,12 +3,10 @@
 import html
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pyspark.ml.linalg import DenseVector, SparseVector, Vector
 from pyspark.sql import DataFrame
 
@@ -23,13 +21,8 @@ from sparkgb.ml.reporting import TrainingSummary
 
 def one_row(value: Any, schema: Schema) -> Any:
     """A vector, a list of values, or a Row, dict or Series that names them, in a form for a Booster."""
-    named = value.asDict(True) if hasattr(value, "__fields__") else value
-    if hasattr(named, "items") and schema.names and list(named.keys()) != list(range(len(named))):
-        zoned = {schema.name(feature).lower() for feature in schema.time_zones}
-        return pd.DataFrame(
-            {name: [_moment(cell) if str(name).lower() in zoned else cell] for name, cell in named.items()},
-            dtype=object,
-        )
+    if hasattr(table := tables.with_names([value], schema), "columns"):
+        return table
     if len(value) != schema.width:
         raise InputError(f"the vector has size {len(value):,} where size {schema.width:,} is expected")
     if isinstance(value, SparseVector) and schema.kinds is None:
@@ -37,16 +30,13 @@ def one_row(value: Any, schema: Schema) -> Any:
         return from_numbers(sparse, schema.width, schema.categorical)
     if isinstance(value, Vector):
         return value.toArray()[None]
-    return [[_moment(cell) if place in schema.time_zones else cell for place, cell in enumerate(value)]]
+    return [
+        [tables.as_moment(cell) if place in schema.time_zones else cell for place, cell in enumerate(value)]
+    ]
 
 
 def features_of(value: Any, schema: Schema) -> Features:
     return tables.read(one_row(value, schema), schema).features
-
-
-def _moment(value: Any) -> Any:
-    """PySpark takes and gives a plain datetime in this process's zone, and a pandas one in the session's."""
-    return value.astimezone(UTC) if type(value) is datetime else value
 
 
 def standing_alone(booster: Booster, index: int) -> Tree:

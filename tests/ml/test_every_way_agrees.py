@@ -67,10 +67,11 @@ def test_every_way_of_scoring_agrees(spark, tmp_path, seed):
     predict = model.predictProbability if has_classes else model.predict
     if has_offset:
         with pytest.raises(InputError, match="offset column 'shift'"):
-            predict(rows[0])
+            predict([rows[0][name] for name in features])
     for row, wanted in zip(rows, expected, strict=False):
-        for same in (row, [row[name] for name in features]):
-            np.testing.assert_array_equal(predict(same, row.Shift if has_offset else None), wanted)
+        np.testing.assert_array_equal(predict(row), wanted)
+        listed = [row[name] for name in features]
+        np.testing.assert_array_equal(predict(listed, row.Shift if has_offset else None), wanted)
 
     PipelineModel([model]).save(str(tmp_path / "model"))
     paths = {"--data": "data.parquet", "--model": "model", "--output": "scores"}

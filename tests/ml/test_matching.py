@@ -121,3 +121,21 @@ def test_data_of_the_wrong_kind_gets_our_own_error(frame, regressor):
     for call in (regressor.transform, lambda rows: plots.shap_summary(regressor, rows)):
         with pytest.raises(InputError, match="'b' occurs more than once"):
             call(frame.select("*", "b"))
+
+
+def test_repeated_slot_names_and_new_codes_are_not_scored_by_position(frame, classifier):
+    model = GBTRegressor(maxIter=2).fit(assembled(frame, "count", "b", "b"))
+    assert predictions(model, assembled(frame, "b", "count", "b")) == predictions(
+        model, assembled(frame, "count", "b", "b")
+    )
+    coded = Bucketizer(splits=[-9.0, 0.0, 9.0], inputCol="old", outputCol="b")
+    with pytest.raises(InputError, match="'b'.*was a plain number in training"):
+        classifier.transform(assembled(coded.transform(frame.withColumnRenamed("b", "old")), "b", "count"))
+
+
+def test_a_booster_follows_the_columns_that_its_model_is_pointed_at(frame, regressor):
+    renamed = frame.withColumnRenamed("a", "x").withColumn("a", F.lit(0.0))
+    model = regressor.copy().setFeaturesCols(["x", "b", "count", "town"])
+    expected = predictions(regressor, frame)
+    assert predictions(model, renamed) == model.booster.predict(renamed.collect()).tolist() == expected
+    assert regressor.booster.schema.names[0] == "a"

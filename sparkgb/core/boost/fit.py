@@ -82,7 +82,7 @@ class Fit:
             problem=self._problem,
         )
         metric = self._metric(float(base_score[0]), gradients)
-        plan = Plan(gradients, rules, loss.step(self.chosen, info, rules.directions), metric, info.weight)
+        plan = Plan(gradients, rules, loss.step(self.chosen, rows, rules.directions), metric, info.weight)
         stopping = Stopping(
             rounds=loss.rounds(settings.rounds, rows),
             patience=self.chosen.patience,

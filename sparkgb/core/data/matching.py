@@ -23,6 +23,12 @@ def match(trained: Schema, given: Schema, where: str) -> Match:
             places = _by_name(trained.names, given.names, where)
     elif given.width and given.width != trained.width:
         raise InputError(f"{where} has size {given.width:,} where size {trained.width:,} is expected")
+    coded = given.levels.keys() - {places[feature] for feature in trained.categorical}
+    if coded and (place := next((place for place in places if place in coded), None)) is not None:
+        raise InputError(
+            f"feature {trained.name(places.index(place))!r} of {where} holds codes of categories or ranges, "
+            "but was a plain number in training"
+        )
     recodes = {}
     for feature, before in trained.levels.items():
         now = given.levels.get(places[feature], before)

@@ -1,6 +1,7 @@
 """Reads what a user hands to a Booster: a matrix by position, or a pandas or Arrow table by name."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,45 @@ def read(x: Any, schema: Schema) -> Reading:
         return _from_numbers(sparse, schema)
     if hasattr(x, "columns"):
         return _from_table(_Table(x), schema)
+    if isinstance(x, np.ma.MaskedArray):
+        x = np.ma.filled(x.astype(float if x.dtype.kind in "biuf" else object), np.nan)
     matrix = x if isinstance(x, np.ndarray) else np.array(x, dtype=object)
     _check_shape(matrix.shape, schema)
     if matrix.dtype.kind in "biuf" and schema.kinds is None:
         return _from_numbers(np.array(matrix.T, np.float64, order="C"), schema)
     return _from_columns(list(np.asarray(matrix).T), schema)
+
+
+def with_names(x: Any, schema: Schema) -> Any:
+    """Rows that name their values, as a table. Anything else stays as it is."""
+    if isinstance(x, np.ndarray) and x.dtype.names:
+        return pa.table({name: x[name] for name in x.dtype.names})
+    if not isinstance(x, list | tuple) or not x or (first := _named(x[0])) is None:
+        return x
+    import pandas as pd  # here, since workers that never need it stay smaller
+
+    rows, zoned = list(map(_named, x)), {schema.name(feature).lower() for feature in schema.time_zones}
+    if any(row is None or row.keys() != first.keys() for row in rows):
+        raise InputError("the rows must all have the same names")
+    columns = {name: [row[name] for row in rows if row] for name in first}
+    for name in first:
+        if str(name).lower() in zoned:
+            columns[name] = list(map(as_moment, columns[name]))
+    return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in columns.items()})
+
+
+def as_moment(value: Any) -> Any:
+    """PySpark takes and gives a plain datetime in this process's zone, and a pandas one in the session's."""
+    return value.astimezone(UTC) if type(value) is datetime else value
+
+
+def _named(row: Any) -> dict[Any, Any] | None:
+    """From Spark's Row, a named tuple, a dict or a pandas Series."""
+    if hasattr(row, "__fields__"):
+        return row.asDict(True)
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    return dict(row.items()) if hasattr(row, "items") else None
 
 
 def read_offsets(x: Any, name: str) -> np.ndarray:

@@ -63,6 +63,8 @@ class Booster(ModelData):
 
     def first(self, rounds: int) -> "Booster":
         """The model as it was after that many rounds."""
+        if rounds < 0:
+            raise InputError(f"rounds must be at least 0, not {rounds}")
         return replace(self, trees=self.trees[: rounds * self.trees_per_round])
 
     def predict(self, x: Any, offset: ArrayLike | None = None) -> np.ndarray:
@@ -112,6 +114,7 @@ class Booster(ModelData):
         return Booster(**model_format.read(text))
 
     def _read(self, x: Any, offset: ArrayLike | None) -> tuple[Features, np.ndarray | None]:
+        x = tables.with_names(x, self.schema)
         features, alternatives = tables.read(x, self.schema)
         for feature, other in alternatives.items():
             if (self.predictor.scores(other) != self.predictor.scores(features)).any():

@@ -182,18 +182,27 @@ class RoundParams(CheckedParams):
         inherited=FROM_BOOSTER,
     )
     validationIndicatorCol = Declared(
-        "a boolean column that is true for the rows held out for early stopping", checks.text
+        "a boolean column that is true for the rows held out for early stopping",
+        checks.text,
+        inherited=FROM_PARAMS,
     )
     earlyStoppingRounds = Declared(
-        "stop after this many rounds without a better evalMetric", checks.whole(1), setting="patience"
+        "stop after this many rounds without a better evalMetric",
+        checks.whole(1),
+        setting="patience",
+        inherited=FROM_PARAMS,
     )
     evalMetric = Declared(
-        f"what early stopping watches: {', '.join(METRICS)}", checks.one_of(*METRICS), setting="metric"
+        f"what early stopping watches: {', '.join(METRICS)}",
+        checks.one_of(*METRICS),
+        setting="metric",
+        inherited=FROM_PARAMS,
     )
     validationTol = Declared(
         "evalMetric must improve by this share of itself to count as better",
         checks.real(0),
         setting="tolerance",
+        inherited=FROM_PARAMS,
     )
 
     def _implied(self, name: str) -> Any:

@@ -4,8 +4,11 @@ from typing import Any, Self
 
 from pyspark.sql import DataFrame
 
+from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost import continuation
 from sparkgb.core.boost.losses.classification import Logistic, Softmax
+from sparkgb.core.boost.losses.custom import behave_alike
+from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.registry import param_values
 from sparkgb.core.model.booster import Booster
 from sparkgb.ml import columns
@@ -39,22 +42,18 @@ class Inheriting(GradientEstimatorParams):
             return {}
         values = of_booster(getattr(initial, "booster", initial))
         if not isinstance(initial, Booster):
-            given = {
-                param.name: value
-                for param, value in initial._paramMap.items()
-                if param.name in self._inheritable
-            }
-            # A Booster lacks a user's Loss, and the model may have been pointed at other columns since.
-            values = (
-                given | values | {name: given[name] for name in ("lossType", "featuresCols") if name in given}
-            )
-            if "featuresCol" in given and given["featuresCol"] != "features":
+            given = {param.name: value for param, value in initial._paramMap.items()}
+            if "lossType" in given:  # which may be a user's Loss, and a Booster lacks its code
+                del values["lossType"]
+            values = given | values
+            if initial.getFeaturesCol() != "features":
                 values.pop("featuresCols", None)
-        if self._paramMap.get(self.getParam("featuresCol"), "features") != "features" or self.isSet(
-            "featuresCols"
-        ):
+        own_vector = self._paramMap.get(self.getParam("featuresCol"), "features")
+        if own_vector != "features" or self.isSet("featuresCols"):
             values = {name: value for name, value in values.items() if not name.startswith("featuresCol")}
-        return {name: value for name, value in values.items() if self.hasParam(name)}
+        if self._paramMap.get(self.getParam("validationIndicatorCol")) == "":
+            values.pop("earlyStoppingRounds", None)
+        return {name: value for name, value in values.items() if name in self._inheritable}
 
     def _to_pass_on(self) -> dict[str, Any]:
         """The inherited values that the new model must hold as its own."""
@@ -66,14 +65,22 @@ class Inheriting(GradientEstimatorParams):
         }
 
     def _resolved(self, frame: DataFrame) -> Self:
-        initial = self.getInitialModel()
+        initial, values = self.getInitialModel(), self._to_pass_on()
         if initial is not None:
             continuation.check_kind(getattr(initial, "booster", initial), self.hasParam("probabilityCol"))
-        values = self._to_pass_on()
+            before = None if isinstance(initial, Booster) else initial.getOrDefault("lossType")
+            now = self.getOrDefault("lossType")
+            if isinstance(before, Loss) and isinstance(now, Loss) and not behave_alike(before, now):
+                raise InputError("lossType is another Loss than the one that initialModel was trained with")
+        if "validationIndicatorCol" in values and not columns.has(frame, values["validationIndicatorCol"]):
+            del values["validationIndicatorCol"]  # new rows, of which none is held out
+            values.pop("earlyStoppingRounds", None)
         is_assembled = "featuresCols" in values and columns.has(frame, "features")
         if is_assembled and not all(columns.has(frame, name) for name in values["featuresCols"]):
             del values["featuresCols"]
-        return self.copy()._set(**values)._setDefault(**self._usual)
+        resolved = self.copy()._set(**values)._setDefault(**self._usual)
+        resolved._inheritable = {}  # what it has not taken by now does not suit this data
+        return resolved
 
     def _saved_params(self) -> dict[str, dict[str, Any]]:
         """Only the initial model's Booster is saved, so what came from its Params is saved as set."""

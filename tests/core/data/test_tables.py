@@ -27,6 +27,9 @@ def test_names_are_matched_as_spark_matches_them(of_named_slots):
     for same in (
         X[["count", "b"]].rename(columns=str.upper),
         pd.DataFrame(X.to_numpy()),
+        X[["count", "b"]].to_dict("records"),
+        X[["count", "b"]].to_records(),
+        list(X[["count", "b"]].itertuples()),
         pd.DataFrame({"label": 0, "features": list(X.to_numpy())}),
         X.astype(pd.SparseDtype(float, 0)),
         X.astype({"count": pd.SparseDtype(float, 1)}),
@@ -50,6 +53,13 @@ def test_names_are_matched_as_spark_matches_them(of_named_slots):
 def test_a_table_that_does_not_name_each_feature_once_is_refused(of_named_slots, frame, message):
     with pytest.raises(InputError, match=message):
         of_named_slots.predict(frame)
+
+
+def test_masked_values_are_missing(of_named_slots):
+    masked = np.ma.masked_greater(X.to_numpy(), 1)
+    np.testing.assert_array_equal(
+        of_named_slots.predict(masked), of_named_slots.predict(masked.filled(np.nan))
+    )
 
 
 def test_the_offset_comes_from_its_column_and_is_never_dropped():

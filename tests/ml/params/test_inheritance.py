@@ -53,6 +53,18 @@ def test_a_users_loss_is_inherited_while_it_is_at_hand(frame):
     assert GBTRegressor(initialModel=model, maxIter=1).fit(frame).booster.loss == {"name": "custom"}
     with pytest.raises(InputError, match="set it again"):
         GBTRegressor(initialModel=model.booster).fit(frame)
+    other = type("Other", (LogCosh,), {"gradient": lambda self, y, f: f - y})
+    with pytest.raises(InputError, match="another Loss"):
+        GBTRegressor(initialModel=model, lossType=other()).fit(frame)
+
+
+def test_validation_rows_stay_held_out(frame):
+    marked = frame.selectExpr("*", "count = 2 AS held")
+    params = {"validationIndicatorCol": "held", "earlyStoppingRounds": 3, "evalMetric": "mae"}
+    model = GBTRegressor(featuresCols=["b"], maxIter=1, **params).fit(marked)
+    again, on_all = (GBTRegressor(initialModel=model, maxIter=1).fit(rows) for rows in (marked, frame))
+    assert again.summary.validationHistory[0] == model.summary.validationHistory[model.summary.bestIteration]
+    assert on_all.booster.trees[-1].cover[0] == 600
 
 
 def test_features_are_matched_by_name_and_may_be_more(frame, first):

@@ -30,20 +30,28 @@ class TrainingRows:
 
     def quantile(self, level: float) -> float:
         """Of the labels, less the offset."""
-        return self._quantile(0.0, level, of_sizes=False)
+        return self._quantile(level, None, less_scores=True)
 
     @cached_property
     def median_deviation(self) -> float:
-        """How far labels lie from their median, as a rule; 0 if they are all but constant."""
-        median = self.quantile(0.5)
+        """How far the labels, less the offset, lie from their median as a rule; 0 if nearly all are on it."""
+        return self._deviation(less_scores=True)
+
+    @cached_property
+    def label_deviation(self) -> float:
+        """The same for the labels alone, so that a fit that is resumed finds the same."""
+        return self._deviation(less_scores=False)
+
+    def _deviation(self, less_scores: bool) -> float:
+        median = self._quantile(0.5, None, less_scores)
         for level in (0.5, 0.9, 0.99, 0.999):  # most labels may be one and the same value
-            if deviation := self._quantile(median, level, of_sizes=True):
+            if deviation := self._quantile(level, median, less_scores):
                 return deviation
         return 0.0
 
-    def _quantile(self, score: float, level: float, of_sizes: bool) -> float:
-        values = partial(_residuals, self.info.weight_scale, of_sizes)
-        return float(quantiles(self.at(score), values, 1, level)[0])
+    def _quantile(self, level: float, centre: float | None, less_scores: bool) -> float:
+        values = partial(_labels, self.info.weight_scale, centre, less_scores)
+        return float(quantiles(self.at(0.0), values, 1, level)[0])
 
 
 def of_the_mean(link: str, rows: TrainingRows) -> float:
@@ -56,20 +64,14 @@ def of_the_mean(link: str, rows: TrainingRows) -> float:
     return 0.0 if link == "logit" else mean
 
 
-def searched(loss: Differentiable, link: str, guess: float, rows: TrainingRows) -> float:
+def searched(loss: Differentiable, link: str, guess: float, scale: float, rows: TrainingRows) -> float:
     """The nearest minimum of the total loss, by a line search to either side of `guess`."""
-    at_guess, scale = rows.at(guess), score_scale(link, rows.info)
+    at_guess = rows.at(guess)
     limit = MOST_CHANGE.get(link, sys.float_info.max / 2**20)
     for sign in (1.0, -1.0):
         if step := line_search(at_guess, loss, partial(_constant, sign), scale, limit, tolerance=1e-14):
             return guess + sign * step
     return guess
-
-
-def score_scale(link: str, info: DataInfo) -> float:
-    """A change in F that is neither tiny nor huge."""
-    is_in_label_units = link == "identity" and info.greatest_label > info.least_label
-    return (info.greatest_label - info.least_label) / 16 if is_in_label_units else 1.0
 
 
 def most_change(link: str, info: DataInfo) -> float:
@@ -81,9 +83,10 @@ def _constant(value: float, block: Block) -> np.ndarray:
     return np.full(block.scores.shape, value)
 
 
-def _residuals(
-    weight_scale: float, of_sizes: bool, block: Block
+def _labels(
+    weight_scale: float, centre: float | None, less_scores: bool, block: Block
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    residuals = block.label - block.scores[0]
+    """The labels, or their distances from `centre`, as one group of weighted values."""
+    values = block.label - ((block.scores[0] if less_scores else 0.0) + (centre or 0.0))
     weights = exact.integer_weights(block.weight, block.rows, weight_scale)
-    return np.zeros(block.rows, np.int32), np.abs(residuals) if of_sizes else residuals, weights
+    return np.zeros(block.rows, np.int32), values if centre is None else np.abs(values), weights

@@ -15,10 +15,20 @@ from sparkgb.core.boost.settings import LEAF_SEARCH, LINE_SEARCH, NEWTON
 
 _SHIFTS = (-0.83, 0.04, 1.07)  # of F, in units of the scale; odd, so that few rows sit on a kink
 _DIFFERENCE = 1e-4  # the half width of numerical derivatives, in the same units
-_MOST_MISMATCH = 1e-3  # the squared sine of the angle between the stated and the numerical gradient
+_MOST_MISMATCH = 3e-5  # the squared sine of the angle between the stated and the numerical gradient
 _EVEN_CURVATURE = 5.0  # up to this ratio between rows, one step suits all leaves
 
-_SUMS = ("stated", "numerical", "product", "size", "newton_fails", "flat", "hessian_sign")
+_SUMS = (
+    "stated",
+    "numerical",
+    "product",
+    "size",
+    "newton_fails",
+    "rows",
+    "failing_rows",
+    "flat",
+    "hessian_sign",
+)
 
 
 @dataclass
@@ -45,13 +55,11 @@ class CheckLoss(Request[str]):
         def add(name: str, values: np.ndarray) -> None:
             exact.add_to_sum(answer[name], values[np.isfinite(values)])
 
-        low, high = f - _DIFFERENCE * self.scale, f + _DIFFERENCE * self.scale
-        below, gradient, above = (user_method(self.loss, "gradient", y, at) for at in (low, f, high))
-        lower, higher = (user_method(self.loss, "value", y, at) for at in (low, high))
-        slope, curvature = (higher - lower) / (high - low), (above - below) / (high - low)
-        # Only where there is no kink, and the values are not so large that their difference is rounding.
-        is_smooth = np.isfinite(slope * gradient) & (np.abs(above - below) <= 0.1 * np.abs(gradient))
-        is_smooth &= np.abs(lower) * 1e-12 <= np.maximum(np.abs(slope), np.abs(gradient)) * (high - low)
+        width = _DIFFERENCE * self.scale
+        slope, wider_slope = (self._slope("value", y, f, half) for half in (width, 3.7 * width))
+        gradient, curvature = user_method(self.loss, "gradient", y, f), self._slope("gradient", y, f, width)
+        # Two widths agree only where there is no kink, and the values' difference is more than rounding.
+        is_smooth = (np.abs(slope - wider_slope) < 1e-3 * np.abs(slope)) & np.isfinite(gradient)
         add("stated", (gradient * gradient)[is_smooth])
         add("numerical", (slope * slope)[is_smooth])
         add("product", (gradient * slope)[is_smooth])
@@ -61,10 +69,19 @@ class CheckLoss(Request[str]):
             hessian, size = user_method(self.loss, "hessian", y, f), np.abs(gradient)
             is_curved = hessian > 0
             after = user_method(self.loss, "gradient", y, np.where(is_curved, f - gradient / hessian, f))
+            newton_fails = ~(np.abs(after) <= size / 2) & np.isfinite(size)
             add("size", size)
-            add("newton_fails", size[~(np.abs(after) <= size / 2)])
+            add("newton_fails", size[newton_fails])
+            add("rows", np.array([len(y)]))
+            add("failing_rows", np.array([np.count_nonzero(newton_fails)]))
             add("flat", size[~is_curved])
             add("hessian_sign", (hessian * curvature)[is_smooth])
+
+    def _slope(self, method: str, y: np.ndarray, f: np.ndarray, half_width: float) -> np.ndarray:
+        low, high = f - half_width, f + half_width
+        return (user_method(self.loss, method, y, high) - user_method(self.loss, method, y, low)) / (
+            high - low
+        )
 
     def merge(self, first: Arrays, second: Arrays) -> Arrays:
         sums = {name: first[name] + second[name] for name in _SUMS}
@@ -85,9 +102,12 @@ class CheckLoss(Request[str]):
             return LINE_SEARCH if least > 0 and greatest <= _EVEN_CURVATURE * least else LEAF_SEARCH
         if total["hessian_sign"] < 0:
             raise LossError(f"{name}.hessian has the wrong sign: it must be the slope of gradient as f rises")
-        # Under a link, half the gradient is on the side where a step overshoots, and the cap holds it back.
         fails, flat = (float(total[key] / (total["size"] or 1)) for key in ("newton_fails", "flat"))
-        return NEWTON if flat <= 1e-6 and fails <= (0.6 if self.caps_leaves else 1e-6) else LEAF_SEARCH
+        if (
+            self.caps_leaves
+        ):  # half the gradient is on the side where a step overshoots, which the cap holds back
+            return NEWTON if flat <= 1e-6 and fails <= 0.6 else LEAF_SEARCH
+        return NEWTON if fails <= 1e-6 and total["failing_rows"] <= total["rows"] / 10_000 else LEAF_SEARCH
 
 
 def _widened(extremes: np.ndarray, least: float, greatest: float) -> np.ndarray:

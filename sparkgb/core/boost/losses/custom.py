@@ -36,22 +36,34 @@ class Custom(Objective):
         )
         return value, gradient[None]
 
+    def first_guess(self, rows: TrainingRows) -> float:
+        """The loss may be flat far from the labels, where one outlier can put their mean."""
+        return rows.quantile(0.5) if self.link == "identity" else super().first_guess(rows)
+
+    def score_scale(self, rows: TrainingRows) -> float:
+        return (self.link == "identity" and rows.label_deviation) or super().score_scale(rows)
+
     def base_score(self, rows: TrainingRows) -> np.ndarray:
         found = super().base_score(rows)
-        guess, farthest = (
-            base_score.of_the_mean(self.link, rows),
-            base_score.most_change(self.link, rows.info),
-        )
-        if not guess - farthest < found[0] < guess + farthest:
+        mean, farthest = base_score.of_the_mean(self.link, rows), base_score.most_change(self.link, rows.info)
+        if not mean - farthest < found[0] < mean + farthest:
             raise LossError(f"the loss {self.title} has no minimum: it keeps falling as f moves")
         return found
 
     def step_rule(self, asked: str, rows: TrainingRows) -> str:
-        guess = 0.0 if rows.has_trees else base_score.of_the_mean(self.link, rows)
-        check = CheckLoss(self.loss, base_score.score_scale(self.link, rows.info), self.link != "identity")
+        guess = 0.0 if rows.has_trees else self.first_guess(rows)
+        check = CheckLoss(self.loss, self.score_scale(rows), self.link != "identity")
         suitable = rows.at(guess).reduce(check)
         return suitable if asked == NEWTON else asked
 
 
 def as_objective(loss: Loss, has_classes: bool = False) -> Objective:
     return loss if isinstance(loss, Objective) else Custom(loss, "logit" if has_classes else loss.link)
+
+
+def behave_alike(first: Loss, second: Loss) -> bool:
+    """Whether two losses have the same gradients at some points. Their code cannot be compared."""
+    y, f = (grid.reshape(-1) for grid in np.meshgrid([0.0, 0.5, 1.0, 30.0], [-2.0, 0.3, 1.5, 9.0]))
+    with np.errstate(all="ignore"):
+        one, other = (user_method(loss, "gradient", y, f) for loss in (first, second))
+    return np.allclose(one, other, atol=0, equal_nan=True)

@@ -16,7 +16,6 @@ from sparkgb.core.boost.steps.step_rules import Step, VoteStep
 from sparkgb.core.exact import exp, sum_of_rows
 from sparkgb.core.grow.gradients import Terms
 from sparkgb.core.model.booster import BAGGED_MEAN, BAGGED_SHARES, VOTES
-from sparkgb.core.prepare.counting import DataInfo
 
 ADABOOST_DEPTH, FOREST_DEPTH = 1, 5
 
@@ -39,7 +38,7 @@ class Votes(Objective):
     def largest_leaf(self, chosen: Chosen) -> float:
         return math.inf
 
-    def step(self, chosen: Chosen, info: DataInfo, directions: np.ndarray) -> Step:
+    def step(self, chosen: Chosen, rows: TrainingRows, directions: np.ndarray) -> Step:
         return VoteStep(chosen.step_size)
 
 

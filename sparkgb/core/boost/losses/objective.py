@@ -61,9 +61,19 @@ class Objective(Loss):
 
     def base_score(self, rows: TrainingRows) -> np.ndarray:
         """F_0: for each score, the constant that minimises the total loss."""
-        guess = base_score.of_the_mean(self.link, rows)
-        is_solved = self.starts_at_the_mean and not rows.has_offset
-        return np.array([guess if is_solved else base_score.searched(self, self.link, guess, rows)])
+        guess = self.first_guess(rows)
+        if self.starts_at_the_mean and not rows.has_offset:
+            return np.array([guess])
+        return np.array([base_score.searched(self, self.link, guess, self.score_scale(rows), rows)])
+
+    def first_guess(self, rows: TrainingRows) -> float:
+        """Where the search for the base score starts."""
+        return base_score.of_the_mean(self.link, rows)
+
+    def score_scale(self, rows: TrainingRows) -> float:
+        """A change in F that is neither tiny nor huge."""
+        spread = rows.info.greatest_label - rows.info.least_label
+        return spread / 16 if self.link == "identity" and spread else 1.0
 
     def step_rule(self, asked: str, rows: TrainingRows) -> str:
         """A loss for which Newton's step fails answers NEWTON with another rule."""
@@ -81,13 +91,13 @@ class Objective(Loss):
             else math.inf
         )
 
-    def step(self, chosen: Chosen, info: DataInfo, directions: np.ndarray) -> Step:
+    def step(self, chosen: Chosen, rows: TrainingRows, directions: np.ndarray) -> Step:
         """`directions` are the monotone constraints, which a step that changes leaves must keep."""
         if chosen.step_rule == LINE_SEARCH:
             return LineSearchStep(chosen.step_size, self, base_score.MOST_CHANGE.get(self.link, math.inf))
         if chosen.step_rule == LEAF_SEARCH:
-            guess = base_score.score_scale(self.link, info) / 16
-            limit = _LARGEST_LEAF.get(self.link, base_score.most_change(self.link, info))
+            guess = self.score_scale(rows) / 16
+            limit = _LARGEST_LEAF.get(self.link, base_score.most_change(self.link, rows.info))
             return LeafSearchStep(chosen.step_size, self, guess, limit, directions)
         return Step(chosen.step_size)
 

@@ -38,10 +38,10 @@ class _PiecewiseLinear(Objective):
     def step_rule(self, asked: str, rows: TrainingRows) -> str:
         return LEAF_SEARCH if asked == NEWTON else asked
 
-    def step(self, chosen: Chosen, info: DataInfo, directions: np.ndarray) -> Step:
+    def step(self, chosen: Chosen, rows: TrainingRows, directions: np.ndarray) -> Step:
         if chosen.step_rule == LEAF_SEARCH:
-            return QuantileStep(chosen.step_size, self.quantile, info.weight_scale, directions)
-        return super().step(chosen, info, directions)
+            return QuantileStep(chosen.step_size, self.quantile, rows.info.weight_scale, directions)
+        return super().step(chosen, rows, directions)
 
 
 class Absolute(_PiecewiseLinear):

@@ -26,7 +26,12 @@ _MOST_PASSES = 60
 class _Point(NamedTuple):
     step: float
     loss: float
-    slope: float  # NaN where the loss overflows, which counts as having gone too far
+    slope: float  # NaN where the loss overflows or is undefined, which counts as having gone too far
+
+    @staticmethod
+    def of(step: float, loss_sum: np.ndarray, slope_sum: np.ndarray) -> "_Point":
+        loss = exact.as_float(loss_sum)
+        return _Point(step, loss, math.nan if step and math.isnan(loss) else exact.as_float(slope_sum))
 
 
 @dataclass
@@ -75,7 +80,7 @@ class _Try(Request[dict[int, list[_Point]]]):
 
     def finish(self, answer: Arrays) -> dict[int, list[_Point]]:
         return {
-            group: [_Point(step, *map(exact.as_float, sums)) for step, sums in zip(steps, own, strict=False)]
+            group: [_Point.of(step, *sums) for step, sums in zip(steps, own, strict=False)]
             for (group, steps), own in zip(
                 self.steps.items(), answer["sums"].transpose(2, 0, 1, 3), strict=True
             )
@@ -131,10 +136,13 @@ def _search(
             continue
         low, high = points[turn - 1], points[turn]
         for point in (high, low):
-            if abs(point.slope) <= tolerance * -origin.slope:
+            is_higher = point.loss > origin.loss + 1e-9 * abs(origin.loss)  # a plateau is no minimum
+            if abs(point.slope) <= tolerance * -origin.slope and not is_higher:
                 return point.step
         steps = _narrowing(low, high, tolerance)
-        if not steps or high.step - low.step <= tolerance * high.step:
+        if not steps or high.step - low.step <= tolerance * high.step or high.step < 1e-4 * tolerance * guess:
+            if low.loss >= origin.loss:  # the start is a kink, and rows that sit on it must stay there
+                return 0.0
             return low.step if math.isnan(high.slope) else low.step / 2 + high.step / 2
         points = [low, *(yield steps), high]
     return max(point.step for point in points if point.slope < 0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparkgb import Loss, LossError
-from tests.data import messy, of_matrix, partitions_of, train
+from tests.data import messy, of_matrix, partitions_of, run, train
 
 X = np.random.default_rng(0).normal(size=(1500, 2))
 FAST = {"rounds": 25, "step_size": 0.3, "max_depth": 4}
@@ -76,6 +76,7 @@ def test_searched_leaves_obey_constraints_on_any_partitioning():
         ((lambda y, f: (f - y) ** 2, lambda y, f: y - f), "Mine.gradient has the wrong sign"),
         ((lambda y, f: abs(f - y), lambda y, f: f - y), "Mine.gradient is not the derivative"),
         ((lambda y, f: np.where(f > y, 4, 1) * (f - y) ** 2, lambda y, f: f - y), "not the derivative"),
+        ((lambda y, f: (f - y) ** 2, lambda y, f: f - y + 0.1), "not the derivative"),
         ((lambda y, f: abs(f - y), lambda y, f: 0), "not the derivative"),
         ((lambda y, f: (f - y) ** 2, lambda y, f: f - y, lambda y, f: -1), "Mine.hessian has the wrong sign"),
         ((lambda y, f: -((f - y) ** 2), lambda y, f: y - f), "Mine has no minimum"),
@@ -85,3 +86,38 @@ def test_searched_leaves_obey_constraints_on_any_partitioning():
 def test_a_wrong_loss_is_named(methods, message):
     with pytest.raises(LossError, match=message):
         train(of_matrix(X, X[:, 0]), loss=loss_of(*methods))
+
+
+def mean_loss(loss, y, **settings):
+    """After the fit, as a share of that at the base score."""
+    objective = run(of_matrix(X, y), **FAST | settings, loss=loss)[1].objective
+    return objective[-1] / objective[0]
+
+
+def test_losses_that_are_steep_flat_or_undefined_far_from_the_labels_are_minimised():
+    counts = np.random.default_rng(1).poisson(np.exp(X[:, 0]))
+    linex = loss_of(
+        lambda y, f: np.exp(f - y) - (f - y) - 1, lambda y, f: np.exp(f - y) - 1, lambda y, f: np.exp(f - y)
+    )
+    poisson = loss_of(lambda y, f: f - y - y * np.log(f / np.maximum(y, 1)), lambda y, f: 1 - y / f)
+    welsch = loss_of(
+        lambda y, f: 1 - np.exp(-((f - y) ** 2) / 2), lambda y, f: (f - y) * np.exp(-((f - y) ** 2) / 2)
+    )
+    assert mean_loss(linex, 9 * X[:, 0]) < 0.05
+    assert mean_loss(poisson, counts) < 0.45
+    assert mean_loss(welsch, np.append(1e6, X[1:, 0])) < 0.05
+
+
+def test_rounding_in_the_value_is_not_taken_for_a_wrong_gradient():
+    loss = loss_of(
+        lambda y, f: np.sqrt(1 + (f - y) ** 2) - 1, lambda y, f: (f - y) / np.sqrt(1 + (f - y) ** 2)
+    )
+    assert mean_loss(loss, 1e-6 * X[:, 0]) < 0.05
+
+
+def test_tied_labels_do_not_stall_an_absolute_loss():
+    y, loss = (
+        np.clip(np.round(3 + X[:, 0]), 1, 5),
+        loss_of(lambda y, f: abs(f - y), lambda y, f: np.sign(f - y)),
+    )
+    assert mean_loss(loss, y) < mean_loss("absolute", y) + 0.02
