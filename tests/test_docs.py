@@ -42,7 +42,7 @@ DESCRIBED = {
     "Errors": [sparkgb],
     "Estimators": [sparkgb],
 }
-BOOSTER_INTERNALS = {"schema", "class_labels", "trees", "problem", "predictor"}
+BOOSTER_INTERNALS = {"is_gradient_boosted", "schema", "class_labels", "trees", "problem", "predictor"}
 
 
 def examples(page, language):

@@ -75,7 +75,7 @@ def lay_out(folder, texts, name="part-00000"):
 def test_the_driver_reads_checkpoints_of_version_1_itself(spark, tmp_path, name, is_local):
     lay_out(tmp_path / "check [points]", PARTS, name)
     with mounted(spark, tmp_path) as store:
-        checkpoints = Checkpoints(spark, f"{tmp_path if is_local else store}/check [points]", FIT, 1)
+        checkpoints = Checkpoints(spark, f"{tmp_path if is_local else store}/check [points]", 1, FIT)
         resumed, jobs = jobs_of(spark, checkpoints.load)
     assert jobs == [] and resumed.objective == checkpoint.read(PARTS)[FIT].objective
 
@@ -84,10 +84,10 @@ def test_the_driver_reads_checkpoints_of_version_1_itself(spark, tmp_path, name,
 def test_a_part_that_was_cut_short_costs_only_its_rounds(spark, tmp_path, length):
     first, second = PARTS
     lay_out(tmp_path / "late", [first, second[:length]])
-    resumed = Checkpoints(spark, str(tmp_path / "late"), FIT, 1).load()
+    resumed = Checkpoints(spark, str(tmp_path / "late"), 1, FIT).load()
     assert resumed.objective == checkpoint.read([first])[FIT].objective
     lay_out(tmp_path / "early", [first[:length], second])
-    assert Checkpoints(spark, str(tmp_path / "early"), FIT, 1).load() is None
+    assert Checkpoints(spark, str(tmp_path / "early"), 1, FIT).load() is None
 
 
 def test_a_fit_on_a_remote_store_goes_on_after_a_write_was_cut_off(spark, tmp_path, monkeypatch, caplog):
@@ -116,6 +116,6 @@ def test_a_checkpoint_that_cannot_be_removed_does_not_fail_a_finished_fit(
     spark, tmp_path, monkeypatch, caplog
 ):
     lay_out(tmp_path, PARTS)
-    with Checkpoints(spark, str(tmp_path), FIT, 1):
+    with Checkpoints(spark, str(tmp_path), 1, FIT):
         Faults(monkeypatch, 0, "before", lasts=True)
     assert f"stay in {tmp_path}: the store is down" in caplog.text

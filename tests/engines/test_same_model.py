@@ -116,7 +116,7 @@ def test_a_round_is_a_job_a_level_across_folds(spark, monkeypatch):
     counts = Counter(jobs)
     for number in range(2, 6):
         assert counts[f"sparkgb: round {number}, pseudo-residuals"] == 1
-    # The roots share the job for the residuals, except in a round in which the lanes' scale changes.
+    # The roots share the job for the residuals, except in a round in which the gradients' scale changes.
     by_round = [counts[f"sparkgb: round {number}, histograms"] for number in range(2, 6)]
     assert set(by_round) <= {1, 2} and by_round.count(1) > by_round.count(2), by_round
     assert counts["sparkgb: storing the scores"] == 2

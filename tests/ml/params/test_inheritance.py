@@ -108,7 +108,7 @@ def test_setting_params_to_the_values_in_force_changes_nothing(frame, first, con
     params = {"initialModel": first} if continues else {"featuresCols": FEATURES, "stepSize": 0.02}
     estimator = GBTRegressor(validationIndicatorCol="held", maxIter=4, **params)
     model = estimator.fit(rows)
-    in_force = {param: estimator._optional(param) for param in estimator.params}
+    in_force = {param: estimator._optional(param.name) for param in estimator.params}
     assert model.summary.totalIterations == 4
     for same in (estimator.extractParamMap(), in_force, {} if continues else model.extractParamMap()):
         assert estimator.fit(rows, same).booster.to_json() == model.booster.to_json()
