@@ -158,9 +158,9 @@ def test_checkpoints_of_version_1_with_a_part_cut_short(app, tmp_path):
         (own / "000000").mkdir(parents=True)
         (own / "000000" / "part-00000").write_text(first + "\n")
         spark.createDataFrame([(second,)]).coalesce(1).write.text(str(own / "000003"))
-        assert len(Checkpoints(spark, str(tmp_path), identity, 1).load().objective) > len(expected.objective)
+        assert len(Checkpoints(spark, str(tmp_path), 1, identity).load().objective) > len(expected.objective)
         next(own.glob("000003/part-*")).write_text(second[:300])
-        assert Checkpoints(spark, str(tmp_path), identity, 1).load().objective == expected.objective
+        assert Checkpoints(spark, str(tmp_path), 1, identity).load().objective == expected.objective
 
 
 def test_a_checkpoint_folder_that_executors_do_not_share_is_named(app, tmp_path):

@@ -105,7 +105,7 @@ def test_a_regressor_cannot_start_a_classifier(frame, first):
 @pytest.mark.parametrize("continues", [False, True])
 def test_setting_params_to_the_values_in_force_changes_nothing(frame, first, continues):
     rows = frame.selectExpr("*", "abs(b * 1000) % 3 < 1 AS held")
-    params = {"initialModel": first} if continues else {"featuresCols": FEATURES, "stepSize": 0.02}
+    params = {"initialModel": first} if continues else {"featuresCols": FEATURES, "stepSize": 0.002}
     estimator = GBTRegressor(validationIndicatorCol="held", maxIter=4, **params)
     model = estimator.fit(rows)
     in_force = {param: estimator._optional(param.name) for param in estimator.params}
