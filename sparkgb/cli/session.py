@@ -12,10 +12,13 @@ from pyspark.sql import SparkSession
 
 from sparkgb.core.base.errors import SparkGBError
 
+_TIME_ZONE = "spark.sql.session.timeZone"
+_HAS_OUR_TIME_ZONE = "sparkgb.hasDefaultTimeZone"
+
 # Applied to a session that we start, unless it was given a value.
 SQL_DEFAULTS = {
     # A time with no zone in a CSV file then means the same on every machine.
-    "spark.sql.session.timeZone": "UTC",
+    _TIME_ZONE: "UTC",
     # Spark's default, INT96, does not record that a timestamp is in UTC.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     # Without this, Spark 4 refuses encodings such as windows-1252.
@@ -46,6 +49,7 @@ def spark_session(settings: Mapping[str, str], verbose: bool = False) -> Iterato
 
     spark = SparkSession.builder.getOrCreate() if submitted else _start_embedded(settings, verbose)
     try:
+        spark.conf.set(_HAS_OUR_TIME_ZONE, not spark.sparkContext.getConf().contains(_TIME_ZONE))
         for key, value in SQL_DEFAULTS.items():
             if not spark.sparkContext.getConf().contains(key):
                 spark.conf.set(key, value)
@@ -53,6 +57,12 @@ def spark_session(settings: Mapping[str, str], verbose: bool = False) -> Iterato
             yield spark
     finally:
         spark.stop()
+
+
+def prefer_time_zone(spark: SparkSession, zone: str) -> None:
+    """Read times that have no zone in this one, unless the user has chosen the session's."""
+    if spark.conf.get(_HAS_OUR_TIME_ZONE, "false") == "true":
+        spark.conf.set(_TIME_ZONE, zone)
 
 
 @contextmanager

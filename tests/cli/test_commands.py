@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +84,18 @@ def test_a_table_with_friedmans_settings(sparkgb, spark, tmp_path):
 )
 def test_an_error_is_one_line(sparkgb, options, message):
     assert message in sparkgb(f"train --model @model {options}", status=1)
+
+
+@pytest.mark.cluster
+def test_times_without_a_zone_are_read_in_the_zone_of_training(tmp_path):
+    hours = range(24)
+    (tmp_path / "data.csv").write_text(
+        "time,label\n" + "".join(f"2024-07-01 {h:02}:00:00,{h // 12}\n" for h in hours)
+    )
+    for line in (
+        "train --task classification --conf spark.sql.session.timeZone=Asia/Tokyo --set maxIter=3",
+        "evaluate",
+    ):
+        command = [sys.executable, "-m", "sparkgb", *line.split(), "--data", "data.csv", "--model", "model"]
+        printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert json.loads(printed)["accuracy"] == 1

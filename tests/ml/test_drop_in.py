@@ -140,3 +140,8 @@ def test_validation_tol_stops_at_the_first_small_gain(vectors):
     is_enough = -np.diff(history) > 0.02 * history[1:]
     assert is_enough[:-1].all() and not is_enough[-1]
     assert model.getNumTrees == model.summary.bestIteration == history.argmin()
+
+
+def test_explain_params_gives_the_values_in_force(regressor):
+    assert "(default: 255)" in GBTClassifier().explainParams()
+    assert GBTRegressor(initialModel=regressor).explainParam("maxDepth").endswith("(inherited: 3)")

@@ -15,7 +15,9 @@ from sparkgb.cli.reading.csv_types import Notation
 from sparkgb.cli.reading.file_options import Remembered
 from sparkgb.cli.reading.libsvm import Numbering
 from sparkgb.cli.reading.sources import Source
+from sparkgb.cli.session import prefer_time_zone
 from sparkgb.core.base.errors import InputError
+from sparkgb.core.data.roles import LABEL, ROLES
 from sparkgb.ml.columns import column
 
 log = logging.getLogger("sparkgb")
@@ -23,12 +25,16 @@ log = logging.getLogger("sparkgb")
 Kinds = dict[str, str | None]  # by column; None where the values decide
 
 # Params that name a column which is not a feature, and what a CSV file must hold there.
-ROLE_KINDS = {"weightCol": "number", "offsetCol": "number", "validationIndicatorCol": None}
+ROLE_KINDS = {
+    role.param: "number" if role.holds == "numeric" else None for name, role in ROLES.items() if name != LABEL
+}
 
 
 def open_source(spark: SparkSession, options: Namespace, model: Any) -> Source:
     """`model` is the one that will read the rows or go on from them, or None."""
     usual = file_options.usual_dialect(_remembered(model))
+    for zone in set(model.booster.schema.time_zones.values()) if model else ():
+        prefer_time_zone(spark, zone)
     return Source(spark, options.data, options.format, options.dialect, list(_feature_kinds(model)), usual)
 
 

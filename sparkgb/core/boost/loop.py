@@ -43,14 +43,14 @@ def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Repor
     while not progress.is_done:
         # r = -dL/dF at F_(m-1)
         gradients = gradients.scaled_for(evaluation.totals)
-        # h_m, from the histograms of r
+        # T_m, from the histograms of r
         trees = Grower(
             rows, gradients, plan.rules, plan.rules.limits(gradients, evaluation.totals), pool
         ).grow()
         # stepSize x rho_m
         taken, is_last = plan.step.take(rows, trees)
         if taken is not None:
-            # F_m = F_(m-1) + stepSize x rho_m x h_m
+            # F_m = F_(m-1) + stepSize x rho_m x T_m
             rows.broadcast(progress.model.plus(taken))
             gradients = replace(gradients, round=gradients.round + 1)
             evaluation = evaluate(gradients)

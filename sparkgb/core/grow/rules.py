@@ -80,9 +80,8 @@ class Rules:
             min_hessian = min(min_hessian * unit, _ENOUGH_ROWS * row_hessian)
         # The sum of (w r)^2 over that of w h: uneven weights leave more to chance.
         chance_gain = self.row_weight * totals.square / stats.outputs / (totals.hessian or 1.0)
-        chance_gain *= min(
-            self.weight / self.row_weight / 100, 1.0
-        )  # a handful of rows is meant to be fitted
+        # A handful of rows is meant to be fitted.
+        chance_gain *= min(self.weight / self.row_weight / 100, 1.0)
         value_scale = gradients.residual_scale / gradients.hessian_scale
         sampled_weight = self.weight * gradients.sample_rate * gradients.weight_scale
         return Limits(

@@ -116,7 +116,7 @@ def names(value: Any) -> list[str]:
     items = list(value)
     if not all(isinstance(item, str | numbers.Integral) for item in items):
         raise TypeError("a list of names")
-    if len(set(items)) < len(items):
+    if len(set(map(str, items))) < len(items):
         raise ValueError("a list without repeats")
     return [str(item) for item in items]
 

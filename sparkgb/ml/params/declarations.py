@@ -176,7 +176,7 @@ class RoundParams(CheckedParams):
 
     maxIter = Declared("the number of rounds", checks.whole(0), setting="rounds")
     stepSize = Declared(
-        "the learning rate; chosen from the data and maxIter if unset",
+        "the learning rate; if unset, GBT chooses it from the data and maxIter",
         checks.real(0, 1, "(]"),
         setting="step_size",
         inherited=FROM_BOOSTER,

@@ -26,7 +26,7 @@ class Inheriting(GradientEstimatorParams):
 
     def explainParam(self, param: Any) -> str:
         text, param = super().explainParam(param), self._resolveParam(param)
-        if self.isSet(param) or (value := self._optional(param)) is None:
+        if self.isSet(param) or (value := self._optional(param.name)) is None:
             return text
         return text.replace(
             "(undefined)", f"({'inherited' if param.name in self._inherited() else 'default'}: {value})"
@@ -105,4 +105,4 @@ def of_booster(booster: Booster) -> dict[str, Any]:
         values["offsetCol"] = problem.offset_column
         values["monotoneConstraints"] = {schema.name(at): sign for at, sign in problem.monotone.items()}
         values["interactionConstraints"] = [list(map(schema.name, group)) for group in problem.interactions]
-    return {name: value for name, value in values.items() if value}
+    return {name: value for name, value in values.items() if value not in (None, [], {})}

@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 
 from sparkgb.core.binned import arena
+from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES
 from sparkgb.core.data import raw_blocks
 from tests.data import LogCosh, as_vectors, messy, partitions_of, train
 
 CASES = {
-    **{
-        loss: (0, {"loss": loss})
-        for loss in ("squared", "absolute", "quantile", "huber", "poisson", "gamma", "tweedie")
-    },
+    **{loss.name: (0, {"loss": loss.name}) for loss in REGRESSION_LOSSES},
     "logistic": (2, {}),
     "exponential": (2, {"loss": "exponential"}),
     "softmax": (4, {}),

@@ -24,9 +24,7 @@ class TrainingRows:
     class_weights: list[int]  # of the classes that have scores; empty for regression
     has_offset: bool
     has_trees: bool  # whether the rows come with the scores of an earlier model
-    at: Callable[
-        [float], Reducer
-    ]  # the binned rows, with this constant added to their offset or those scores
+    at: Callable[[float], Reducer]  # the binned rows, with this constant added to the scores they come with
 
     def quantile(self, level: float) -> float:
         """Of the labels, less the offset."""
@@ -64,9 +62,10 @@ def of_the_mean(link: str, rows: TrainingRows) -> float:
     return 0.0 if link == "logit" else mean
 
 
-def searched(loss: Differentiable, link: str, guess: float, scale: float, rows: TrainingRows) -> float:
+def searched(loss: Differentiable, link: str, guess: float, rows: TrainingRows) -> float:
     """The nearest minimum of the total loss, by a line search to either side of `guess`."""
-    at_guess = rows.at(guess)
+    at_guess, spread = rows.at(guess), rows.info.greatest_label - rows.info.least_label
+    scale = spread / 16 if link == "identity" and spread else 1.0
     limit = MOST_CHANGE.get(link, sys.float_info.max / 2**20)
     for sign in (1.0, -1.0):
         if step := line_search(at_guess, loss, partial(_constant, sign), scale, limit, tolerance=1e-14):

@@ -103,9 +103,8 @@ class CheckLoss(Request[str]):
         if total["hessian_sign"] < 0:
             raise LossError(f"{name}.hessian has the wrong sign: it must be the slope of gradient as f rises")
         fails, flat = (float(total[key] / (total["size"] or 1)) for key in ("newton_fails", "flat"))
-        if (
-            self.caps_leaves
-        ):  # half the gradient is on the side where a step overshoots, which the cap holds back
+        # Under a link, half the gradient is on the side where a step overshoots, and the cap holds it back.
+        if self.caps_leaves:
             return NEWTON if flat <= 1e-6 and fails <= 0.6 else LEAF_SEARCH
         return NEWTON if fails <= 1e-6 and total["failing_rows"] <= total["rows"] / 10_000 else LEAF_SEARCH
 

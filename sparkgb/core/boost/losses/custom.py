@@ -40,9 +40,6 @@ class Custom(Objective):
         """The loss may be flat far from the labels, where one outlier can put their mean."""
         return rows.quantile(0.5) if self.link == "identity" else super().first_guess(rows)
 
-    def score_scale(self, rows: TrainingRows) -> float:
-        return (self.link == "identity" and rows.label_deviation) or super().score_scale(rows)
-
     def base_score(self, rows: TrainingRows) -> np.ndarray:
         found = super().base_score(rows)
         mean, farthest = base_score.of_the_mean(self.link, rows), base_score.most_change(self.link, rows.info)

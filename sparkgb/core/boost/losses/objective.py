@@ -40,9 +40,7 @@ class Objective(Loss):
     name: ClassVar[str]
     has_score_per_class: ClassVar[bool] = False  # `f` is then classes x rows
     has_tree_per_score: ClassVar[bool] = True  # or else one tree a round, whose leaves hold all scores
-    starts_at_the_mean: ClassVar[bool] = (
-        False  # whether, without offsets, the best constant predicts the mean
-    )
+    starts_at_the_mean: ClassVar[bool] = False  # whether the best constant, without offsets, is the mean
 
     def terms(self, y: np.ndarray, f: np.ndarray) -> Terms:
         """L, dL/dF and d2L/dF2 for each row. They come together because they share their work."""
@@ -64,16 +62,15 @@ class Objective(Loss):
         guess = self.first_guess(rows)
         if self.starts_at_the_mean and not rows.has_offset:
             return np.array([guess])
-        return np.array([base_score.searched(self, self.link, guess, self.score_scale(rows), rows)])
+        return np.array([base_score.searched(self, self.link, guess, rows)])
 
     def first_guess(self, rows: TrainingRows) -> float:
         """Where the search for the base score starts."""
         return base_score.of_the_mean(self.link, rows)
 
     def score_scale(self, rows: TrainingRows) -> float:
-        """A change in F that is neither tiny nor huge."""
-        spread = rows.info.greatest_label - rows.info.least_label
-        return spread / 16 if self.link == "identity" and spread else 1.0
+        """A change in F that is neither tiny nor huge, even if a label is."""
+        return (self.link == "identity" and rows.label_deviation) or 1.0
 
     def step_rule(self, asked: str, rows: TrainingRows) -> str:
         """A loss for which Newton's step fails answers NEWTON with another rule."""

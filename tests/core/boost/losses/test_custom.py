@@ -121,3 +121,8 @@ def test_tied_labels_do_not_stall_an_absolute_loss():
         loss_of(lambda y, f: abs(f - y), lambda y, f: np.sign(f - y)),
     )
     assert mean_loss(loss, y) < mean_loss("absolute", y) + 0.02
+
+
+def test_one_huge_label_does_not_stop_a_search_for_each_leaf():
+    booster = train(of_matrix(X, np.append(1e9, X[1:, 0])), loss="huber", huberDelta=0.001, **FAST)
+    assert np.median(abs(booster.predict(X) - X[:, 0])) < 0.05
