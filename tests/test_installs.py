@@ -12,6 +12,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from sparkgb.core.base.folders import LocalFolder
+from sparkgb.core.model import stage_format
 from tests.application import Application
 from tests.data import messy, train
 
@@ -54,8 +56,8 @@ def bare_python(tmp_path):
 
 
 def assert_trained(folder):
-    (saved,) = folder.glob("model/stages/*/booster/part-*")
-    assert saved.read_text().strip() == train(messy(), rounds=3).to_json()
+    (saved,) = folder.glob("model/stages/*")
+    assert stage_format.read(LocalFolder(saved)).booster == train(messy(), rounds=3).to_json()
 
 
 def test_spark_submit_with_a_zip_and_no_home(run, bare_python, tmp_path):
