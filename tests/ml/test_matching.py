@@ -6,7 +6,7 @@ from pyspark.ml.feature import Bucketizer, OneHotEncoder, StringIndexer, VectorA
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
-from sparkgb import GBTClassifier, GBTRegressor, InputError, RandomForestClassifier, bias_variance, plots
+from sparkgb import GBTClassifier, GBTRegressor, InputError, RandomForestClassifier, bias_variance
 from tests.data import messy
 from tests.frames import columns_of, to_frame
 
@@ -105,6 +105,8 @@ def test_struct_fields_serve_in_every_role(frame):
 
 
 def test_data_of_the_wrong_kind_gets_our_own_error(frame, regressor):
+    from sparkgb import plots  # here, since the oldest versions are tested without matplotlib
+
     local = messy().to_pandas()
     for call in (
         GBTRegressor().fit,
