@@ -80,7 +80,7 @@ def test_a_regression_forest(spark):
 
 @pytest.mark.parametrize(("classes", "impurity"), [(2, "gini"), (3, "entropy")])
 def test_a_classifying_forest_and_its_summaries(spark, classes, impurity):
-    rows = rows_of(spark, classes).cache()
+    rows = rows_of(spark, classes)
     params = ONE_TREE | {"impurity": impurity, "maxDepth": classes - 1}
     ours, theirs = (
         library.RandomForestClassifier(**params).fit(rows) for library in (sparkgb, classification)
@@ -90,12 +90,13 @@ def test_a_classifying_forest_and_its_summaries(spark, classes, impurity):
     expected = theirs.evaluate(rows)
     names = [name for name in dir(type(expected)) if not name.startswith("_") and name != "predictions"]
     assert_agree(ours.evaluate(rows), expected, names)
+    for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():  # MLlib's curves stay cached
+        rdd.unpersist()
     assert ours.summary.accuracy == pytest.approx(expected.accuracy) and ours.summary.engine == "resident"
     again = pickle.loads(pickle.dumps(ours))
     assert again.summary == ours.summary
     with pytest.raises(sparkgb.InputError, match="model.evaluate"):
         _ = again.summary.predictions
-    rows.unpersist()
 
 
 @pytest.mark.parametrize(
