@@ -10,9 +10,8 @@ from sparkgb.core.data.schema import Schema
 
 class Match(NamedTuple):
     places: tuple[int, ...]  # of each of the model's features in the input
-    recodes: dict[
-        int, dict[str, str]
-    ]  # by model feature whose indexer changed: the model's code for the input's
+    # By model feature whose indexer changed: the model's code for the input's.
+    recodes: dict[int, dict[str, str]]
 
 
 def match(trained: Schema, given: Schema, where: str) -> Match:

@@ -31,17 +31,21 @@ class TrainingRows:
         return self._quantile(level, None, less_scores=True)
 
     @cached_property
+    def median(self) -> float:
+        """Kept, because each quantile costs passes over the rows."""
+        return self.quantile(0.5)
+
+    @cached_property
     def median_deviation(self) -> float:
         """How far the labels, less the offset, lie from their median as a rule; 0 if nearly all are on it."""
-        return self._deviation(less_scores=True)
+        return self._deviation(self.median, less_scores=True)
 
     @cached_property
     def label_deviation(self) -> float:
         """The same for the labels alone, so that a fit that is resumed finds the same."""
-        return self._deviation(less_scores=False)
+        return self._deviation(self._quantile(0.5, None, less_scores=False), less_scores=False)
 
-    def _deviation(self, less_scores: bool) -> float:
-        median = self._quantile(0.5, None, less_scores)
+    def _deviation(self, median: float, less_scores: bool) -> float:
         for level in (0.5, 0.9, 0.99, 0.999):  # most labels may be one and the same value
             if deviation := self._quantile(level, median, less_scores):
                 return deviation

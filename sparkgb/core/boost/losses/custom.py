@@ -38,7 +38,7 @@ class Custom(Objective):
 
     def first_guess(self, rows: TrainingRows) -> float:
         """The loss may be flat far from the labels, where one outlier can put their mean."""
-        return rows.quantile(0.5) if self.link == "identity" else super().first_guess(rows)
+        return rows.median if self.link == "identity" else super().first_guess(rows)
 
     def base_score(self, rows: TrainingRows) -> np.ndarray:
         found = super().base_score(rows)
