@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from itertools import chain
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 NOT_FEATURES = ("label", "is_test", "exposure", "qid")
 
 
-def start_spark(master="local[2]", **settings):
+def start_spark(master="local[2]", is_remote=False, **settings):
     from pyspark.sql import SparkSession
 
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -29,8 +30,9 @@ def start_spark(master="local[2]", **settings):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    spark = SparkSession.builder.master(master).config(map=usual | settings).getOrCreate()
-    spark.sparkContext.setLogLevel("ERROR")
+    builder = SparkSession.builder.remote(master) if is_remote else SparkSession.builder.master(master)
+    with warnings.catch_warnings(action="ignore"):  # Connect sets them all again once its server runs
+        spark = builder.config(map={"spark.log.level": "ERROR"} | usual | settings).getOrCreate()
     logging.getLogger("sparkgb").setLevel(logging.ERROR)
     return spark
 

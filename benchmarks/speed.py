@@ -4,6 +4,9 @@ All get 100 rounds of depth 6, step 0.1, L2 1, 255 bins and two cores. Runs alte
 """
 
 import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
 from statistics import median
 
 import numpy as np
@@ -21,17 +24,19 @@ from benchmarks.common import (
     start_spark,
     timed,
 )
+from benchmarks.sessions import announced_workers, session
 from benchmarks.shapes import other_shapes
+from sparkgb import GBTClassifier
 from sparkgb.core.boost import training
 from sparkgb.core.boost.local import LocalEngine
+from sparkgb.engines.spark import cluster
 from sparkgb.ml.udfs import as_rows
+from tests.frames import jobs_of
 
 HEADER = ["Work", "sparkgb, s", "peer", "peer, s", "ratio", "held out: sparkgb", "peer"]
 
 
 def ours(**params):
-    from sparkgb import GBTClassifier
-
     return GBTClassifier(**{"maxDepth": 6, "stepSize": 0.1, "regLambda": 1.0, "minChildWeight": 1.0} | params)
 
 
@@ -88,10 +93,18 @@ def score_all(model, frame):
     model.transform(frame).select("probability", "prediction").write.format("noop").mode("overwrite").save()
 
 
+def jobs_a_round(train, params):
+    """The first round also places the rows, and is left out."""
+    _, jobs = jobs_of(train.sparkSession, lambda: ours(engine="dataframe", maxIter=8, **params).fit(train))
+    rounds = Counter(job.partition(",")[0] for job in jobs if job.startswith("sparkgb: round"))
+    del rounds["sparkgb: round 1"]
+    return max(rounds.values())
+
+
 def whole(options):
     train, test = reference(warmed_up(options), reference_folder(options.kit, options.work))
     first, ((resident, model), (_, peer)) = duel("fit, resident", train, test, options.repeats)
-    dataframe, same = timed(ours(engine="dataframe").fit, train)
+    (dataframe, same), *_ = alternate([lambda: ours(engine="dataframe").fit(train)], options.repeats)
     assert same.booster.to_json() == model.booster.to_json()
     mllib, slow = timed(classification.GBTClassifier(maxIter=100, maxDepth=6, maxBins=255).fit, train)
     scoring = alternate(
@@ -110,6 +123,102 @@ def whole(options):
         [one.summary.engine, *(f"{x:.1f}" for x in one.summary.seconds.values())] for one in (model, same)
     ]
     print_table(["Seconds by phase", *model.summary.seconds], phases)
+    shapes = {
+        "depth 6": {},
+        "depth 6, 31 leaves": {"maxLeaves": 31},
+        "depth 10, 256 leaves": {"maxDepth": 10, "maxLeaves": 256},
+    }
+    print_table(
+        ["dataframe", "most jobs in a round"],
+        [[name, jobs_a_round(train, more)] for name, more in shapes.items()],
+    )
+
+
+def timed_fit(spark, make, params, folder):
+    """The seconds, and the model's text if it is ours."""
+    if folder.suffix:  # a table, at default Params
+        rows = spark.read.parquet(str(folder)).where("NOT is_test")
+        estimator = GBTClassifier(
+            featuresCols=[name for name in rows.columns if name not in common.NOT_FEATURES]
+        )
+    else:
+        rows, estimator = reference(spark, folder)[0], make(**params)
+    seconds, model = timed(estimator.fit, rows)
+    return seconds, model.booster.to_json() if make is ours else None
+
+
+def taking_turns(fits, repeats):
+    """Each fit's median seconds, after one that warms its session up. Ours must all give one model."""
+    runs = [[run(timed_fit, *rest) for run, *rest in fits] for _ in range(repeats + 1)][1:]
+    assert len({model for turn in runs for _, model in turn} - {None}) == 1
+    return np.median([[seconds for seconds, _ in turn] for turn in runs], axis=0).tolist()
+
+
+def scaling_fit(spark, executors, folder):
+    while cluster.slots(spark) < executors:
+        time.sleep(0.2)
+    before, rows = cluster.slots(spark), reference(spark, folder)[0]
+    with announced_workers() as workers:
+        seconds, _ = timed(ours().fit, rows)
+    ended = time.monotonic()
+    while cluster.slots(spark) and time.monotonic() < ended + 120:
+        time.sleep(0.5)
+    return [
+        before,
+        f"{seconds:.1f}",
+        ", then ".join(workers),
+        cluster.slots(spark),
+        f"{time.monotonic() - ended:.0f}",
+    ]
+
+
+def platforms(options):
+    folder, adult = reference_folder(options.kit, options.work), options.kit / "data" / "adult.parquet"
+    with ExitStack() as stack:
+        fixed, dynamic = (
+            stack.enter_context(session(kind)) for kind in ("fixed executors", "dynamic allocation")
+        )
+        on_fixed, on_dynamic = taking_turns(
+            [(run, ours, {}, folder) for run in (fixed, dynamic)], options.repeats
+        )
+    with ExitStack() as stack, tempfile.TemporaryDirectory() as checkpoints:
+        classic, connect, locked = (
+            stack.enter_context(session(kind)) for kind in ("classic", "Connect", "locked down")
+        )
+        fits = [(run, ours, {}, folder) for run in (classic, connect, locked)]
+        fits += [
+            (connect, ours, {"checkpointDir": checkpoints}, folder),
+            (classic, xgboost_spark, {}, folder),
+        ]
+        on_classic, on_connect, on_locked, checkpointed, peer = taking_turns(fits, options.repeats)
+        small = taking_turns([(run, ours, {}, adult) for run in (classic, connect, locked)], options.repeats)
+    rows = [
+        line("dynamic allocation", on_dynamic, "fixed executors", on_fixed),
+        line("Connect", on_connect, "classic", on_classic),
+        line("Connect, with checkpoints", checkpointed, "classic", on_classic),
+        line("locked down", on_locked, "xgboost.spark, classic", peer),
+        line("adult, Connect", small[1], "classic", small[0]),
+        line("adult, locked down", small[2], "classic", small[0]),
+    ]
+    print_table(HEADER, rows)
+    rows = []
+    for executors in ("0", "1"):
+        settings = {"initialExecutors": executors, "executorIdleTimeout": "20s"}
+        with session(
+            "dynamic allocation", **{f"spark.dynamicAllocation.{name}": x for name, x in settings.items()}
+        ) as run:
+            rows.append(run(scaling_fit, int(executors), folder))
+    print_table(["Executors at the start", "first fit, s", "workers", "executors left", "after, s"], rows)
+
+
+def partitions(options):
+    spark = warmed_up(options)
+    rows = reference(spark, reference_folder(options.kit, options.work, 200_000))[1]
+    frames = [rows.repartition(count).persist() for count in (2, 200, 1000)]
+    for frame in frames:
+        frame.count()
+    results = alternate([lambda frame=frame: ours().fit(frame) for frame in frames], options.repeats)
+    print_table(["20,000 rows, partitions", 2, 200, 1000], [["seconds", *(f"{x:.1f}" for x, _ in results)]])
 
 
 def first_fit(make, folder):
@@ -157,7 +266,7 @@ def alone(options):
     x, held = (part.drop(["label"]).to_pandas().to_numpy() for part in (table, test))
     y, data = table["label"].to_numpy(), LocalEngine([table], has_classes=True)
     fit = Fit(data.prepared(), ours()._settings())
-    binned = [data.rows(fit.binner) for _ in range(options.repeats)]
+    binned = [data.rows(fit.binner, fit.begin(None)[0].gradients.row_shape) for _ in range(options.repeats)]
     training.train(data, ours(maxIter=2)._settings())
 
     def boosting():
@@ -244,4 +353,4 @@ def sizes(options):
 
 
 if __name__ == "__main__":
-    common.run_parts(__doc__, [whole, cold, alone, cores, shapes, sizes])
+    common.run_parts(__doc__, [whole, platforms, partitions, cold, alone, cores, shapes, sizes])

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 from unittest import mock
 
@@ -13,7 +14,6 @@ from pyspark.ml.feature import HashingTF
 from pyspark.sql import functions as F
 
 from benchmarks.common import (
-    in_new_process,
     print_table,
     reference,
     reference_folder,
@@ -21,6 +21,7 @@ from benchmarks.common import (
     start_spark,
     timed,
 )
+from benchmarks.sessions import session
 from benchmarks.speed import ours, score_all, xgboost_spark
 from sparkgb.ml.reporting import ProgressDisplay
 
@@ -35,12 +36,16 @@ def own_processes(word):
 
 def chaos(options):
     """Each fit has an executor or a Python worker killed, once or twice, at seeded random moments."""
-    spark = start_spark(
-        "local-cluster[2,1,1500]", **{"spark.deploy.maxExecutorRetries": "-1", "spark.driver.memory": "2g"}
-    )
-    spark.sparkContext.setLogLevel("OFF")
-    train, _ = reference(spark, reference_folder(options.kit, options.work, 200_000))
-    engines = {"dataframe": ours(engine="dataframe", maxIter=10, maxDepth=1), "auto": ours()}
+    folder, rows = reference_folder(options.kit, options.work, 200_000), []
+    for kind in ("fixed executors", "dynamic allocation", "Connect, two executors"):
+        with session(kind, **{"spark.log.level": "OFF"}) as run:
+            rows.append([kind, *run(struck_fits, folder)])
+    print_table(["Session", "fits", "kills", "equal to the calm model", "slowest, s"], rows)
+
+
+def struck_fits(spark, folder):
+    train, _ = reference(spark, folder)
+    engines = {"dataframe": ours(engine="dataframe", maxIter=10, maxDepth=1), "auto": ours(numWorkers=2)}
     engines["auto"].fit(train)
     calm = {name: timed(estimator.fit, train) for name, estimator in engines.items()}
     chance, same, kills, slowest = random.Random(0), 0, 0, 0.0
@@ -68,9 +73,7 @@ def chaos(options):
             same + (model.booster.to_json() == calm[name][1].booster.to_json()),
             max(slowest, seconds),
         )
-    print_table(
-        ["Fits", "kills", "equal to the calm model", "slowest, s"], [[20, kills, same, f"{slowest:.0f}"]]
-    )
+    return [20, kills, same, f"{slowest:.0f}"]
 
 
 @contextmanager
@@ -80,7 +83,7 @@ def worker_peaks():
 
     def watch():
         while not done.wait(0.25):
-            for process in own_processes("pyspark.daemon"):
+            for process in own_processes("pyspark.daemon") + own_processes("-m tests.engines"):
                 with suppress(OSError):
                     for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                         if (name := line.partition(":")[0]) in peaks:
@@ -95,14 +98,14 @@ def worker_peaks():
         watcher.join()
 
 
-def measured_fit(make, params, small, folder):
-    spark = start_spark()
+def measured_fit(spark, make, params, small, folder, copies=1):
     make(**{name: 2 if name == "maxIter" else value for name, value in params.items()}).fit(
         reference(spark, small)[0]
     )
+    rows = reduce(lambda one, other: one.union(other), [reference(spark, folder)[0]] * copies)
     with worker_peaks() as peaks:
-        seconds, _ = timed(make(**params).fit, reference(spark, folder)[0])
-    return [f"{seconds:.1f}", *peaks.values()]
+        seconds, model = timed(make(**params).fit, rows)
+    return [model.summary.engine if make is ours else "", f"{seconds:.1f}", *peaks.values()]
 
 
 def memory(options):
@@ -116,9 +119,16 @@ def memory(options):
         "resident, 20 million": (ours, resident, small, large),
         "dataframe, 9 rounds, 2 million": (ours, dataframe, small, usual),
         "dataframe, 9 rounds, 20 million": (ours, dataframe, small, large),
+        "locked down, 9 rounds, 20 million": (ours, {"maxIter": 9}, small, large),
+        "locked down, 9 rounds, 40 million": (ours, {"maxIter": 9}, small, large, 2),
     }
-    rows = [[name, *in_new_process(measured_fit, *case)] for name, case in cases.items()]
-    print_table(["Reference workload", "seconds", "worker's peak, MiB", "anonymous peak, MiB"], rows)
+    rows = []
+    for name, case in cases.items():
+        with session("locked down" if "locked" in name else "classic") as run:
+            rows.append([name, *run(measured_fit, *case)])
+    print_table(
+        ["Reference workload", "engine", "seconds", "worker's peak, MiB", "anonymous peak, MiB"], rows
+    )
 
 
 def hashed(options):

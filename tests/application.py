@@ -34,7 +34,7 @@ class Application:
     def run(self, scenario):
         """Call scenario(spark) there. It can serve as a decorator."""
         self.begin(scenario)
-        if not self._pipe.poll(600):
+        if not self._pipe.poll(300):
             self.kill()
             pytest.fail("the scenario hangs")
         failure, result = self._pipe.recv()

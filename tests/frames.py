@@ -1,6 +1,7 @@
 """Between the tables of tests/data.py and Spark."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,11 @@ def setting(spark, key, value):
         yield
     finally:
         spark.conf.unset(key) if before is None else spark.conf.set(key, before)
+
+
+def cached_files(spark):
+    """What fits have in the disk cache of a local session."""
+    return list(Path(spark.sparkContext.getConf().get("spark.local.dir")).glob("*/sparkgb-cache-*/*"))
 
 
 def jobs_of(spark, action):

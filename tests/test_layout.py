@@ -25,7 +25,14 @@ LAYERS = [
         "core.grow",
         "core.boost",
     ),
-    *("engines.options", "engines.spark", "engines.dataset", "engines.resident", "engines"),
+    *(
+        "engines.options",
+        "engines.spark",
+        "engines.dataset",
+        "engines.placement",
+        "engines.resident",
+        "engines",
+    ),
     *("ml.columns", "ml.params", "ml", "plots", "cli"),
 ]
 

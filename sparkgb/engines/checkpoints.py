@@ -40,6 +40,10 @@ class Checkpoints:
         finally:
             _active.remove(self._identity)
 
+    @property
+    def needs_a_slot(self) -> bool:
+        return isinstance(self._files, folders.SparkFolder)
+
     def load(self) -> checkpoint.Resumed | None:
         running = {*_active}
         parts = self._files.read("sparkgb-checkpoint-*/*")
@@ -63,7 +67,7 @@ class Checkpoints:
 
     def save_if_due(self, fit: Fit, progress: Progress) -> None:
         is_due = self._interval > 0 and progress.rounds - max(self._saved - 1, 0) >= self._interval
-        if is_due and _active.count(self._identity) == 1:
+        if is_due and not progress.is_done and _active.count(self._identity) == 1:
             companions = sorted(_started[self._folder] - {self._identity})
             text = checkpoint.write(
                 self._identity, companions, fit.booster_so_far(progress), fit.chosen, progress, self._saved

@@ -1,14 +1,16 @@
 """A fit's input, read once and kept on the executors' disks as raw blocks. Both engines start from here."""
 
+import logging
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from pyspark import StorageLevel
+import numpy as np
 from pyspark.sql import DataFrame
 
 from sparkgb.core.base.errors import InputChangedError
-from sparkgb.core.base.packing import Arrays
+from sparkgb.core.base.packing import Arrays, pack, unpack
 from sparkgb.core.binned.requests import Request, Result, Together
 from sparkgb.core.data.raw_blocks import RawBlock, Source, read_raw_blocks
 from sparkgb.core.data.schema import Schema
@@ -16,16 +18,23 @@ from sparkgb.core.prepare.bin_finding import SketchFeatures
 from sparkgb.core.prepare.counting import CountRows
 from sparkgb.core.prepare.preparation import Binner, Prepared, prepare
 from sparkgb.engines.options import Options
-from sparkgb.engines.spark import records, storage
-from sparkgb.engines.spark.cluster import context_of
+from sparkgb.engines.spark import cluster, records, storage, tasks
+from sparkgb.engines.spark.disk_cache import DiskCache
 from sparkgb.engines.spark.jobs import Jobs
 from sparkgb.engines.spark.passes import Seen, aggregate, merge_answers, passing_through
 
 _LEAST_TASK_VALUES = 2**20
 _BLOCKS_PER_PARTITION = 64  # at least, so that the shuffle deals out even shares
 
+Read = Callable[[Iterator[Arrays]], Iterator[Arrays]]  # from a task's records to raw blocks in stored form
+
+logger = logging.getLogger("sparkgb")
+
 
 class Dataset:
+    """Where Spark keeps nothing for us, the raw blocks go into a disk cache of our own. If a job does not
+    find them all there, it and all later ones read the input again."""
+
     def __init__(
         self,
         frame: DataFrame,
@@ -38,39 +47,66 @@ class Dataset:
         """`frame` has the columns that `source` describes. Call `close` when done."""
         self.spark = frame.sparkSession
         self.jobs = Jobs(self.spark, options.timeout)
-        self.answer_budget = min(options.memory_mb * 2**20 // 4, 256 * 2**20)
+        self.answer_budget = min(options.memory_mb * 2**20 // 2, 256 * 2**20)
         self._source, self._schema, self._label_kind = source, schema, label_kind
         self._prepared: dict[int, Prepared] = {}
-        # Sketches are large, and Spark Connect does not tell how many there would be to merge.
-        is_classic = context_of(self.spark) is not None
-        counting = CountRows(source)
-        sketching = SketchFeatures.first(source, max_bins) if is_classic else None
+        self._lock = threading.Lock()  # a grid's fits share a dataset
+        self._slots = self.count_slots()
+        most_tasks = cluster.reading_tasks(frame, self._slots)
+        counting, sketching = CountRows(source), SketchFeatures.first(source, max_bins)
         request = Together(counting, sketching) if sketching else Together(counting)
-        stored = records.make(frame, partial(_to_raw_blocks, source, request))
-        self._stored = storage.keep(stored, StorageLevel.DISK_ONLY, self.jobs)
+        reading, frame = partial(_to_raw_blocks, source, request), frame.coalesce(most_tasks)
+        stored = records.make(frame, reading)
+        self._kept = storage.keep(stored, self.jobs)
+        self._cache = None if self._kept else DiskCache()
+        self._is_cache_whole = self._cache is not None
+        if self._kept:
+            stored = self._kept.frame
+            answers = stored.where("is_last")
+        else:
+            answers = records.make(frame, partial(_caching, self._next_cache(), reading))
 
         def read() -> tuple[Arrays | None, Seen]:
-            answers = self._stored.frame.where("is_last")
-            count = (
-                self._stored.frame._jdf.queryExecution().toRdd().getNumPartitions() if is_classic else None
-            )
+            count = cluster.partitions(stored) or most_tasks
             return merge_answers(answers, count, request, self.answer_budget)
 
         try:
             # This runs the user's own query, which may take any time.
             answer, seen = self.jobs.run(request.description, read, may_be_slow=True)
-            answers = request.finish(request.compute([]) if answer is None else answer)
-            self.info = counting.finish(answers[0])
+            found = request.finish(request.compute([]) if answer is None else answer)
+            self.info = counting.finish(found[0])
         except BaseException:
             self.close()
             raise
-        self._summaries = {max_bins: sketching.finish(answers[1])} if sketching else {}
-        self._size = self.info.stored_values + 16 * (self.info.rows + self.info.validation_rows)
-        self.partitions = min(seen.partitions, math.ceil(self._size / _LEAST_TASK_VALUES))
-        self._raw_blocks = self._stored.frame.where("NOT is_last").coalesce(self.partitions)
+        self._summaries = {max_bins: sketching.finish(found[1])} if sketching else {}
+        self.size = self.info.stored_values + 16 * (self.info.rows + self.info.validation_rows)
+        self._partitions = min(seen.tasks, math.ceil(self.size / _LEAST_TASK_VALUES))
+        if self._partitions > self._slots:  # the waiting tasks may have brought executors
+            self.count_slots()
+        self._raw_blocks = stored.where("NOT is_last").coalesce(self._partitions)
 
     def close(self) -> None:
-        self._stored.release()
+        if self._kept:
+            self._kept.release()
+        if self._cache:
+            storage.clear(self._cache, records.tokens(self.spark, self.slots), self.jobs)
+        storage.let_executors_go(self.spark)
+
+    @property
+    def can_keep(self) -> bool:
+        return self._kept is not None
+
+    @property
+    def slots(self) -> int:
+        """Over Spark Connect, where counting them is a job, as they were last counted."""
+        return self.count_slots() if cluster.context_of(self.spark) else self._slots
+
+    def count_slots(self) -> int:
+        """At least one, since a task that waits brings an executor."""
+        count = partial(cluster.slots, self.spark)
+        is_free = cluster.context_of(self.spark) is not None
+        self._slots = max(count() if is_free else self.jobs.run("counting the task slots", count), 1)
+        return self._slots
 
     def prepared(self, max_bins: int) -> Prepared:
         if max_bins not in self._prepared:
@@ -80,32 +116,84 @@ class Dataset:
         return self._prepared[max_bins]
 
     def reduce(self, request: Request[Result]) -> Result:
-        load = partial(map, RawBlock.from_arrays)
-        job = partial(aggregate, self._raw_blocks, self.partitions, load, request, self.answer_budget)
-        answer, seen = self.jobs.run(request.description, job)
-        if answer is None or seen.fingerprint != self.info.fingerprint:
-            raise InputChangedError
-        return request.finish(answer)
+        while True:
+            was_cached = self._is_cache_whole
+            frame, count, read = self._stored()
+            job = partial(aggregate, frame, count, partial(_as_raw_blocks, read), request, self.answer_budget)
+            answer, seen = self.jobs.run(request.description, job)
+            if answer is not None and seen.fingerprint == self.info.fingerprint:
+                return request.finish(answer)
+            if not was_cached:
+                raise InputChangedError
+            self._give_up_cache()
 
     def check_unchanged(self) -> None:
-        """Raises InputChangedError if the raw blocks, as Spark has kept or recomputed them, have changed."""
+        """After a job saw other rows. Raises InputChangedError if that is because the input has changed."""
         self.reduce(CountRows(self._source))
 
     def blocks(self, binner: Binner, partitions: int) -> DataFrame:
-        """A new plan each time, so that nothing of an earlier shuffle is used again."""
+        """A new plan each time, so that nothing of an earlier shuffle is used again. Run it only once.
+
+        The shuffle moves whole blocks, so rows that a block holds together stay together.
+        """
         most_rows = self.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
-        return records.transform(self._raw_blocks, partial(_to_blocks, binner, most_rows)).repartition(
-            partitions
-        )
+        frame, _, read = self._stored()
+        return records.transform(frame, partial(_to_blocks, binner, most_rows, read)).repartition(partitions)
 
     def useful_tasks(self, binner: Binner, task_bytes: int) -> int:
         """The number of tasks that have about `task_bytes` of work each."""
-        return math.ceil(self._size * binner.scores / task_bytes)
+        return math.ceil(self.size * binner.scores / task_bytes)
+
+    def _stored(self) -> tuple[DataFrame, int, Read]:
+        if self._is_cache_whole:
+            return records.tokens(self.spark, self.slots), self.slots, partial(_cached, self._next_cache())
+        return self._raw_blocks, self._partitions, iter
+
+    def _next_cache(self) -> DiskCache:
+        with self._lock:
+            assert self._cache is not None
+            cache, self._cache = self._cache, self._cache.after_a_job()
+        return cache
+
+    def _give_up_cache(self) -> None:
+        self._is_cache_whole = False
+        logger.warning(
+            "persist is refused and the executors did not keep the rows, so the input is read again; "
+            "to avoid that, set the environment variable %s to a folder",
+            storage.TEMP_PATH,
+        )
 
 
 def _to_raw_blocks(source: Source, request: Together, batches: records.Batches) -> Iterator[Arrays]:
     return passing_through(request, read_raw_blocks(batches, source))
 
 
-def _to_blocks(binner: Binner, most_rows: int, stored: Iterator[Arrays]) -> Iterator[Arrays]:
-    return (block for arrays in stored for block in binner.blocks(RawBlock.from_arrays(arrays), most_rows))
+def _caching(
+    cache: DiskCache, reading: Callable[[records.Batches], Iterator[Arrays]], batches: records.Batches
+) -> Iterator[Arrays]:
+    """Only the last record, which is the answer, goes back to Spark."""
+    with cache.created(tasks.context().partitionId()) as file:
+        found = reading(batches)
+        last = next(found)
+        for following in found:
+            file.write(pack(last, with_length=True))
+            last = following
+    yield last
+
+
+def _cached(cache: DiskCache, _: Iterator[Arrays]) -> Iterator[Arrays]:
+    for partition in cache.partitions():
+        with cache.taken(partition) as file:
+            while file and (length := file.read(8)):
+                record = np.empty(int.from_bytes(length, "little"), np.uint8)
+                file.readinto(record)  # type: ignore[attr-defined]
+                yield unpack(record)
+
+
+def _as_raw_blocks(read: Read, stored: Iterator[Arrays]) -> Iterator[tuple[int, RawBlock]]:
+    return ((0, RawBlock.from_arrays(arrays)) for arrays in read(stored))
+
+
+def _to_blocks(binner: Binner, most_rows: int, read: Read, stored: Iterator[Arrays]) -> Iterator[Arrays]:
+    for _, raw in _as_raw_blocks(read, stored):
+        yield from binner.blocks(raw, most_rows)

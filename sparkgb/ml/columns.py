@@ -16,6 +16,7 @@ from sparkgb.core.data.names import Names, paths
 from sparkgb.core.data.raw_blocks import Source
 from sparkgb.core.data.roles import COPY, LABEL, OFFSET, ROLES
 from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
+from sparkgb.engines.spark import cluster
 
 Selected = dict[str, Column]  # under the names that Source describes
 
@@ -222,7 +223,7 @@ def _described_columns(frame: DataFrame, names: tuple[str, ...]) -> Schema:
     schema = _with_levels(Schema(len(fields), names, kinds), dict(enumerate(x.attributes for x in fields)))
     text = [place for place, kind in enumerate(kinds) if kind == TEXT]
     zoned = [place for place, field in enumerate(fields) if isinstance(field.dataType, T.TimestampType)]
-    zone = str(frame.sparkSession.conf.get("spark.sql.session.timeZone")) if zoned else "UTC"
+    zone = cluster.time_zone(frame.sparkSession) if zoned else "UTC"
     return replace(
         schema,
         categorical=tuple(sorted({*schema.categorical, *text})),

@@ -18,8 +18,7 @@ from sparkgb.core.boost.settings import BOOSTING, FOREST, Settings
 from sparkgb.core.data.matching import match
 from sparkgb.core.data.roles import ROLES
 from sparkgb.engines.dataset import Dataset
-from sparkgb.engines.options import RESIDENT, Options
-from sparkgb.engines.resident import engine as resident
+from sparkgb.engines.options import Options
 from sparkgb.engines.selection import train_on_spark
 from sparkgb.ml import columns
 from sparkgb.ml.columns import Inputs
@@ -112,8 +111,6 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
             raise InputError(
                 "impurity 'entropy' is for AdaBoost and classifying forests; these trees go by variance"
             )
-        if self.getEngine() == RESIDENT and (reason := resident.obstacle(frame.sparkSession)):
-            raise resident.refusal(reason)
         taken = {name.lower() for name in frame.columns}
         for param in ("predictionCol", "probabilityCol", "rawPredictionCol"):
             if (name := self._optional(param)) and name.lower() in taken:

@@ -78,14 +78,15 @@ class _GradientModel(TreeModel, GradientModelParams, RoundModelParams):
         inputs, source = self._labelled_inputs(dataset, weight=None)
         compute = partial(Outputs(self._booster, source).residuals, self._loss())
         is_vector = self._booster.link == "softmax"
-        found = struct_udf(compute, inputs, {"values": "doubles" if is_vector else "double"})["values"]
+        results = {"values": "doubles" if is_vector else "double"}
+        found = struct_udf(dataset.sparkSession, inputs, compute, results)["values"]
         return with_columns(dataset, [("pseudoResidual", array_to_vector(found) if is_vector else found, {})])
 
     def _mean_losses(self, frame: DataFrame, loss: Objective, factor: float) -> list[float]:
         inputs, source = self._labelled_inputs(frame, self._weight_in(frame))
         rows = frame.select(*(value.alias(name) for name, value in inputs.items()))
         compute = partial(Outputs(self._booster, source).losses_by_round, loss)
-        answers = records.collect(records.make(rows, compute, whole=True))
+        answers = list(records.collect(records.make(rows, compute, whole=True)))
         total = sum(answer["weight"][0] for answer in answers)
         if not total:
             raise InputError("there are no rows to evaluate")

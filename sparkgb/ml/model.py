@@ -29,7 +29,7 @@ from sparkgb.ml.outputs import Outputs, class_outputs
 from sparkgb.ml.params.generated import ClassModelParams, TreeModelParams
 from sparkgb.ml.persistence import Saved
 from sparkgb.ml.reporting import TrainingSummary
-from sparkgb.ml.udfs import as_rows, struct_udf
+from sparkgb.ml.udfs import Apply, as_rows, struct_udf
 
 WIDEST_DENSE_CONTRIBUTIONS = 2048
 
@@ -124,18 +124,18 @@ class TreeModel(Model, TreeModelParams, Saved):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         inputs, source = self._inputs(dataset)
-        outputs = Outputs(self._booster, source)
-        new = self._predictions(outputs, inputs)
+        outputs, apply = Outputs(self._booster, source), partial(struct_udf, dataset.sparkSession, inputs)
+        new = self._predictions(outputs, apply)
         if self.getLeafCol():
-            leaves = struct_udf(partial(outputs.leaves, self._leaf_numbers()), inputs, {"values": "doubles"})
+            leaves = apply(partial(outputs.leaves, self._leaf_numbers()), {"values": "doubles"})
             new.append(
                 (self.getLeafCol(), array_to_vector(leaves["values"]), {"num_attrs": self.getNumTrees})
             )
         if self.getContributionsCol():
-            new.append((self.getContributionsCol(), *self._contributions(outputs, inputs)))
+            new.append((self.getContributionsCol(), *self._contributions(outputs, apply)))
         return with_columns(dataset, new)
 
-    def _predictions(self, outputs: Outputs, inputs: Selected) -> NewColumns:
+    def _predictions(self, outputs: Outputs, apply: Apply) -> NewColumns:
         raise NotImplementedError
 
     def _of_one_tree(self, booster: Booster) -> "TreeModel":
@@ -175,16 +175,16 @@ class TreeModel(Model, TreeModelParams, Saved):
     def _leaf_numbers(self) -> np.ndarray:
         return np.concatenate([np.zeros(0), *(tree.leaf_numbers() for tree in self._booster.trees)])
 
-    def _contributions(self, outputs: Outputs, inputs: Selected) -> tuple[Column, dict[str, Any]]:
+    def _contributions(self, outputs: Outputs, apply: Apply) -> tuple[Column, dict[str, Any]]:
         size = (self.numFeatures + 1) * len(self._booster.start)
         as_sparse = size > WIDEST_DENSE_CONTRIBUTIONS
         compute = partial(
             outputs.contributions, Explainer(self._booster.trees, self._booster.predictor), as_sparse
         )
         if not as_sparse:
-            dense = struct_udf(compute, inputs, {"values": "doubles"})["values"]
+            dense = apply(compute, {"values": "doubles"})["values"]
             return array_to_vector(dense), {"num_attrs": size}
-        found = struct_udf(compute, inputs, {"indices": "ints", "values": "doubles"})
+        found = apply(compute, {"indices": "ints", "values": "doubles"})
         to_vector = F.udf(
             lambda row: SparseVector(size, row.indices, row.values), VectorUDT(), useArrow=False
         )
@@ -216,8 +216,8 @@ class TreeRegressionModel(TreeModel, RegressionModel):
     def predict(self, value: Vector, offset: float | None = None) -> float:
         return float(links.values(self._booster.link, self._scores_of(value, offset))[0])
 
-    def _predictions(self, outputs: Outputs, inputs: Selected) -> NewColumns:
-        found = struct_udf(partial(outputs.predictions, None), inputs, {"prediction": "double"})
+    def _predictions(self, outputs: Outputs, apply: Apply) -> NewColumns:
+        found = apply(partial(outputs.predictions, None), {"prediction": "double"})
         return [(self.getPredictionCol(), found["prediction"], {})]
 
 
@@ -259,9 +259,9 @@ class TreeClassificationModel(TreeModel, ClassModelParams, ProbabilisticClassifi
             )
         return thresholds
 
-    def _predictions(self, outputs: Outputs, inputs: Selected) -> NewColumns:
+    def _predictions(self, outputs: Outputs, apply: Apply) -> NewColumns:
         results = {"place": "long", "prediction": "double", "probability": "doubles", "raw": "doubles"}
-        found = struct_udf(partial(outputs.predictions, self._thresholds()), inputs, results)
+        found = apply(partial(outputs.predictions, self._thresholds()), results)
         size = {"num_attrs": self.numClasses}
         nominal = {} if self.classes[0] == -1 else {"type": "nominal", "num_vals": self.numClasses}
         new: NewColumns = [

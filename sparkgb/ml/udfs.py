@@ -5,11 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sparkgb.engines.spark.shipping import shipped
 from sparkgb.ml.outputs import Columns
+
+Compute = Callable[[Columns], Columns]
+Apply = Callable[[Compute, dict[str, str]], Column]  # `struct_udf`, given its session and its inputs
 
 _TYPES: dict[str, tuple[T.DataType, pa.DataType]] = {
     "long": (T.LongType(), pa.int64()),
@@ -29,10 +33,10 @@ def as_rows(frame: DataFrame) -> DataFrame:
 
 
 def struct_udf(
-    function: Callable[[Columns], Columns], inputs: dict[str, Column], results: dict[str, str]
+    spark: SparkSession, inputs: dict[str, Column], function: Compute, results: dict[str, str]
 ) -> Column:
     """`results` gives each of the function's columns one of the types above."""
-    names = list(inputs)
+    names, function = list(inputs), shipped(spark, function)
     spark_type = T.StructType([T.StructField(name, _TYPES[kind][0]) for name, kind in results.items()])
     arrow_types = {name: _TYPES[kind][1] for name, kind in results.items()}
 

@@ -2,16 +2,21 @@
 
 import logging
 import os
+import re
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import pytest
+from pyspark import TaskContext
 
 from sparkgb import GBTRegressor
 from sparkgb.core.boost.losses.regression import Squared
+from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, messy, train
 from tests.frames import to_frame
 
@@ -69,6 +74,48 @@ class Faulty(Squared):
         return super().terms(y, f)
 
 
+class Slow(Squared):
+    """The squared loss at a crawl, until `folder` holds "hurry". It notes there which executors called it."""
+
+    def __init__(self, folder):
+        self.__dict__["folder"] = folder
+
+    def terms(self, y, f):
+        if TaskContext.get():
+            (self.folder / f"executor-{_own_executor().pid}").touch()
+            time.sleep(0 if (self.folder / "hurry").exists() else 1)
+        return super().terms(y, f)
+
+
+@contextmanager
+def at_each_report(action):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ProgressDisplay, "__call__", lambda _, progress: action(progress))
+        yield
+
+
+@contextmanager
+def slots_taken(spark, count, folder):
+    """By another job of this application."""
+
+    def occupy(number):
+        (folder / f"busy-{number}").touch()
+        wait_until((folder / "free").exists, seconds=500)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(spark.sparkContext.parallelize(range(count), count).foreach, occupy)
+        try:
+            wait_until(lambda: len(list(folder.glob("busy-*"))) == count)
+            yield
+        finally:
+            (folder / "free").touch()
+
+
+def teams_in(lines):
+    """The numbers of workers that the log announced."""
+    return [int(found[1]) for line in lines if (found := re.match(r"engine: resident, with (\d+)", line))]
+
+
 def estimator(loss=None, **params):
     usual = {
         "featuresCols": FEATURES,
@@ -80,8 +127,9 @@ def estimator(loss=None, **params):
     return GBTRegressor(**usual | params)
 
 
-def frame_of(spark):
-    return to_frame(spark, TABLE).repartition(4)
+def frame_of(spark, partitions=4):
+    frame = to_frame(spark, TABLE)
+    return frame.repartition(partitions) if partitions > 1 else frame.coalesce(1)
 
 
 def assert_calm(model, rounds=ROUNDS):

@@ -9,14 +9,17 @@ import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pyspark
 import pytest
 from pyspark.sql import SparkSession
 
 from sparkgb import EngineError
+from sparkgb.engines.resident import live, team
+from sparkgb.engines.resident.failures import Unreachable
 from sparkgb.engines.spark import cluster
-from tests.engines.faults import Faulty, assert_calm, estimator, frame_of, logged, wait_until
+from tests.engines.faults import Faulty, assert_calm, estimator, frame_of, logged, teams_in, wait_until
 
 SPARK_CLASS = str(Path(pyspark.__file__).parent / "bin" / "spark-class")
 MASTER = "spark://10.77.0.1:7077"
@@ -73,6 +76,10 @@ def main(folder):
     ports = {"portRange": "40000-40009", "networkTimeout": 5}
 
     assert_calm(estimator(engine="resident", **ports).fit(frame_of(spark)))
+    with pytest.MonkeyPatch.context() as patch, logged() as lines:
+        patch.setattr(live.LiveLaunches, "run", Mock(side_effect=Unreachable("the driver is hidden")))
+        assert_calm(estimator(**ports).fit(frame_of(spark)))
+    assert teams_in(lines) == [2] and not any("again" in line for line in lines), lines
     print("linked", flush=True)
 
     # From here on only our ports are cut, since Spark's own shuffle needs the link.
@@ -83,9 +90,11 @@ def main(folder):
     assert any("was silent for 5 seconds" in line for line in lines), lines
     print("silent link", flush=True)
 
-    assert model.summary.engine == "dataframe" and any("cannot reach worker" in line for line in lines), lines
-    with pytest.raises(EngineError, match="cannot reach worker"):
-        estimator(engine="resident", **ports).fit(frame_of(spark))
+    assert teams_in(lines)[-1] == 1 and any("cannot reach worker" in line for line in lines), lines
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(team, "MOST_BYTES_IN_ONE_TASK", 0)
+        with pytest.raises(EngineError, match="cannot reach each other.* too large for one task"):
+            estimator(engine="resident", **ports).fit(frame_of(spark))
     print("blocked ports", flush=True)
     spark.stop()
 

@@ -5,6 +5,7 @@ import pytest
 from sparkgb import GBTRegressor, InputError, ModelFormatError
 from sparkgb.core.boost import checkpoint
 from sparkgb.engines.checkpoints import Checkpoints
+from sparkgb.engines.spark import files
 from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, messy
 from tests.frames import jobs_of, to_frame
@@ -110,6 +111,35 @@ def test_a_fit_on_a_remote_store_goes_on_after_a_write_was_cut_off(spark, tmp_pa
     assert "resuming after round 2" in caplog.text
     assert resumed.booster.to_json() == calm.booster.to_json()
     assert not list((tmp_path / "checks").iterdir())
+
+
+@pytest.mark.floor
+def test_a_store_for_which_only_sparks_own_jobs_have_credentials(spark, tmp_path, monkeypatch, caplog):
+    """Open-source Spark gives both the same, so the direct calls are made to fail."""
+
+    def deny(*_):
+        raise OSError("AccessDeniedException: no credentials")
+
+    def stop(self, progress):
+        raise Stop
+
+    frame = to_frame(spark, messy())
+    estimator = GBTRegressor(featuresCols=FEATURES, maxIter=6, maxDepth=2, checkpointInterval=2, numWorkers=5)
+    calm = estimator.fit(frame)
+    monkeypatch.setattr(files.Location, "__init__", deny)
+    monkeypatch.setattr(files, "remove", deny)
+    with mounted(spark, tmp_path) as store:
+        estimator.setParams(checkpointDir=f"{store}/checks")
+        with monkeypatch.context() as patch, pytest.raises(Stop):
+            patch.setattr(ProgressDisplay, "__call__", stop)
+            estimator.fit(frame)
+        resumed = estimator.fit(frame)
+        assert "resuming after round 2" in caplog.text and "only a Spark job can write" in caplog.text
+        assert resumed.booster.to_json() == calm.booster.to_json() and resumed.summary.engine == "resident"
+        estimator.setSeed(1).setNumWorkers(1).fit(frame)  # nothing is left that looks like an unfinished fit
+        for _ in range(2):
+            resumed.write().overwrite().save(f"{store}/model")
+        assert type(resumed).load(f"{store}/model").booster.to_json() == calm.booster.to_json()
 
 
 def test_a_checkpoint_that_cannot_be_removed_does_not_fail_a_finished_fit(

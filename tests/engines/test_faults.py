@@ -6,17 +6,23 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
+from pyspark import TaskContext
 from pyspark.sql import functions as F
 
-from sparkgb import EngineError, InputChangedError, LossError
+from sparkgb import InputChangedError, LossError
 from sparkgb.engines.dataset import Dataset
+from sparkgb.engines.resident import live
 from sparkgb.engines.spark import cluster
 from tests.application import Application
 from tests.engines.faults import (
     Faulty,
+    Slow,
     assert_calm,
+    at_each_report,
     count_call,
     estimator,
     frame_of,
@@ -26,6 +32,8 @@ from tests.engines.faults import (
     kill_executor,
     kill_worker,
     logged,
+    slots_taken,
+    teams_in,
     wait_until,
 )
 
@@ -59,7 +67,7 @@ def app(application):
 @BOTH
 @pytest.mark.parametrize("fault", [kill_worker, kill_executor, freeze_worker])
 def test_a_fit_outlives_its_processes(app, tmp_path, engine, fault):
-    at = {"resident": (7, 21), "dataframe": (12, 26)}[engine]  # the second is after a fold of the scores
+    at = (7, 21)
     timeout = 8 if fault is freeze_worker else 60  # a new executor can be slow to start
 
     @app.run
@@ -92,14 +100,52 @@ def test_a_process_is_killed_while_the_rows_are_read(app, tmp_path, fault):
 def test_a_launch_that_counted_a_dead_executor_is_made_smaller(app):
     @app.run
     def _(spark):
-        slots, stale = cluster.slots, [3]
+        start, slots = live._Launch._start, cluster.slots
+
+        def forget_the_dead(*arguments):
+            patch.setattr(cluster, "slots", slots)
+            return start(*arguments)
+
         with pytest.MonkeyPatch.context() as patch, logged() as lines:
-            patch.setattr(cluster, "slots", lambda spark: stale.pop() if stale else slots(spark))
+            patch.setattr(cluster, "slots", lambda spark: 3)
+            patch.setattr(live._Launch, "_start", forget_the_dead)
             model = estimator(maxIter=2, numWorkers=3).fit(frame_of(spark))
         assert_calm(model, rounds=2)
-        assert model.summary.engine == "resident" and any(
-            "while they were starting" in line for line in lines
-        )
+        assert teams_in(lines) == [2] and any("while the workers were starting" in line for line in lines)
+
+
+@pytest.mark.parametrize("launches", [1, 100], ids=["once", "at every launch"])
+def test_an_executor_is_lost_while_the_workers_start(app, tmp_path, launches):
+    @app.run
+    def _(spark):
+        task = live._task
+
+        def dying(assignment, network, address, stored):
+            is_first = TaskContext.get().partitionId() == TaskContext.get().attemptNumber() == 0
+            if is_first and count_call(tmp_path / "kills") <= launches:
+                kill_executor()
+            return task(assignment, network, address, stored)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(live, "partial", lambda one, *rest: partial(dying if one is task else one, *rest))
+            model = estimator(maxIter=2, networkTimeout=60).fit(frame_of(spark))
+        assert_calm(model, rounds=2)
+        assert model.summary.engine == ("resident" if launches == 1 else "dataframe")
+        assert (tmp_path / "kills").stat().st_size >= min(launches + 1, 3)
+
+
+def test_an_executor_that_comes_back_is_used_again(app, tmp_path):
+    @app.run
+    def _(spark):
+        def steer(progress):
+            if progress.rounds == 1 and count_call(tmp_path / "kills") == 1:
+                os.kill(int(next(tmp_path.glob("executor-*")).name.partition("-")[2]), signal.SIGKILL)
+            if len(list(tmp_path.glob("executor-*"))) == 3 and teams_in(lines)[-1] == 2:
+                (tmp_path / "hurry").touch()
+
+        with logged() as lines, at_each_report(steer):
+            assert_calm(estimator(Slow(tmp_path), maxIter=100).fit(frame_of(spark)), rounds=100)
+        assert (tmp_path / "hurry").exists(), lines
 
 
 def test_a_resident_fit_waits_for_new_executors_when_all_are_lost(app, tmp_path):
@@ -112,16 +158,14 @@ def test_a_resident_fit_waits_for_new_executors_when_all_are_lost(app, tmp_path)
 
 
 def test_launches_that_make_no_progress_hand_over_to_dataframe(app):
-    def kill_in_barrier():
-        from pyspark import BarrierTaskContext, TaskContext
-
-        if isinstance(TaskContext.get(), BarrierTaskContext):
+    def kill_if_resident():
+        if "resident" in TaskContext.get().getLocalProperty("spark.job.description"):
             kill_worker()
 
     @app.run
     def _(spark):
         with logged() as lines:
-            model = estimator(Faulty(os.devnull, kill_in_barrier, (0,)), maxIter=2).fit(frame_of(spark))
+            model = estimator(Faulty(os.devnull, kill_if_resident, (0,)), maxIter=2).fit(frame_of(spark))
         assert_calm(model, rounds=2)
         assert model.summary.engine == "dataframe" and any("made no progress" in line for line in lines)
 
@@ -135,27 +179,36 @@ def test_a_slow_worker_is_waited_for(app, tmp_path):
         assert not any("again" in line for line in lines)
 
 
-def test_busy_slots(app, tmp_path):
+def test_a_fit_goes_on_with_the_free_slots_and_takes_the_others_when_they_are(app, tmp_path):
     @app.run
     def _(spark):
-        def occupy(_):
-            (tmp_path / "busy").touch()
-            wait_until((tmp_path / "free").exists, seconds=500)
+        def steer(progress):
+            (tmp_path / ("free" if teams_in(lines) == [1] else "hurry")).touch()
 
-        with ThreadPoolExecutor(3) as pool:
-            pool.submit(spark.sparkContext.parallelize([0], 1).foreach, occupy)
-            try:
-                wait_until((tmp_path / "busy").exists)
-                forced = estimator(engine="resident", networkTimeout=3)
-                for waiting in [pool.submit(forced.fit, frame_of(spark)) for _ in range(2)]:
-                    with pytest.raises(EngineError, match="busy"):
-                        waiting.result()
-                with logged() as lines:
-                    model = estimator(maxIter=2, networkTimeout=3).fit(frame_of(spark))
-            finally:
-                (tmp_path / "free").touch()
-        assert_calm(model, rounds=2)
-        assert model.summary.engine == "dataframe" and any("busy" in line for line in lines)
+        with slots_taken(spark, 1, tmp_path), logged() as lines, at_each_report(steer):
+            model = estimator(Slow(tmp_path), maxIter=100, networkTimeout=8).fit(frame_of(spark))
+        assert_calm(model, rounds=100)
+        assert teams_in(lines) == [1, 2] and any("only 1 of 2 workers" in line for line in lines), lines
+
+
+@BOTH
+def test_waiting_for_a_slot_is_not_being_stuck(app, tmp_path, engine):
+    @app.run
+    def _(spark):
+        blocks = Dataset.blocks
+
+        def behind_another_job(*arguments):
+            if count_call(tmp_path / "calls") == 1:
+                stack.enter_context(slots_taken(spark, 2, tmp_path))
+                arguments[0].jobs.allowance = 6
+                threading.Timer(12, (tmp_path / "free").touch).start()
+            return blocks(*arguments)
+
+        with ExitStack() as stack, pytest.MonkeyPatch.context() as patch, logged() as lines:
+            patch.setattr(Dataset, "blocks", behind_another_job)
+            model = estimator(maxIter=1, engine=engine).fit(frame_of(spark))
+        assert_calm(model, rounds=1)
+        assert model.summary.engine == engine and not any("again" in line for line in lines), lines
 
 
 def test_too_few_ports(app):
@@ -164,8 +217,9 @@ def test_too_few_ports(app):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             one_port = "{0}-{0}".format(probe.getsockname()[1])
-        with pytest.raises(EngineError, match="worker . cannot listen .* portRange"):
-            estimator(engine="resident", portRange=one_port).fit(frame_of(spark))
+        with logged() as lines:
+            assert_calm(estimator(portRange=one_port).fit(frame_of(spark)))
+        assert teams_in(lines)[-1] == 1 and any("within portRange" in line for line in lines), lines
 
 
 def test_several_fits_at_once(app):

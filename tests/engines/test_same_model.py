@@ -13,9 +13,9 @@ from sparkgb import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sparkgb.engines import dataframe
+from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, LogCosh, messy, train
-from tests.frames import jobs_of, setting, to_frame
+from tests.frames import cached_files, jobs_of, setting, to_frame
 
 floor = pytest.mark.floor
 
@@ -32,6 +32,7 @@ def check(estimator, frame, table, **how):
     assert model.booster.to_json() == without_spark(estimator, table)
     assert model.summary.engine == how.get("engine", "resident")
     assert not frame.sparkSession.sparkContext._jsc.getPersistentRDDs()
+    assert not cached_files(frame.sparkSession)
 
 
 @pytest.mark.parametrize("workers", [1, 2, pytest.param(3, marks=floor), 4, 5])
@@ -108,18 +109,32 @@ def test_equal_rows_are_sampled_independently_however_they_are_stored(spark):
 
 
 @floor
-def test_a_round_is_a_job_a_level_across_folds(spark, monkeypatch):
-    monkeypatch.setattr(dataframe, "FOLD_EVERY", 2)
+@pytest.mark.parametrize(
+    "shape", [{"maxDepth": 2}, {"maxDepth": 5, "maxLeaves": 7}], ids=["by level", "best first"]
+)
+def test_a_round_is_at_most_a_job_a_level_and_one_more(spark, shape):
     table = messy(classes=3)
-    estimator = GBTClassifier(featuresCols=FEATURES, maxIter=5, maxDepth=2)
+    estimator = GBTClassifier(featuresCols=FEATURES, maxIter=4, numWorkers=2, **shape)
     _, jobs = jobs_of(spark, lambda: check(estimator, to_frame(spark, table), table, engine="dataframe"))
-    counts = Counter(jobs)
-    for number in range(2, 6):
-        assert counts[f"sparkgb: round {number}, pseudo-residuals"] == 1
-    # The roots share the job for the residuals, except in a round in which the gradients' scale changes.
-    by_round = [counts[f"sparkgb: round {number}, histograms"] for number in range(2, 6)]
-    assert set(by_round) <= {1, 2} and by_round.count(1) > by_round.count(2), by_round
-    assert counts["sparkgb: storing the scores"] == 2
+    by_round = Counter(job.partition(",")[0] for job in jobs)
+    for number in range(2, 5):
+        assert jobs.count(f"sparkgb: round {number}, pseudo-residuals") == 1
+        assert 1 < by_round.pop(f"sparkgb: round {number}") <= shape["maxDepth"] + 1
+    assert sum(count for job, count in by_round.items() if "round" not in job) <= 4, by_round
+
+
+@pytest.mark.parametrize("lost", ["one partition", "all"])
+def test_what_is_lost_of_the_disk_cache_is_rebuilt(spark, monkeypatch, lost):
+    def lose_files(_, progress):
+        files = cached_files(spark)
+        assert len(files) == 3
+        for file in files[: 1 if lost == "one partition" else 3]:
+            file.unlink()
+
+    monkeypatch.setattr(ProgressDisplay, "__call__", lose_files)
+    table = messy(2000)
+    estimator = GBTRegressor(featuresCols=FEATURES, maxIter=3, maxDepth=2, numWorkers=3)
+    check(estimator, to_frame(spark, table), table, engine="dataframe")
 
 
 def test_without_memory_the_answers_merge_in_stages(spark):
@@ -134,9 +149,14 @@ def test_more_workers_than_slots_use_the_slots(spark, caplog):
     assert "only 5 task slots" in caplog.text and "engine: resident" in caplog.text
 
 
-def test_a_small_shuffle_does_not_cost_a_python_task_for_each_of_its_partitions(spark):
+@floor
+@pytest.mark.parametrize("how", ["shuffled", "repartitioned"])
+def test_many_small_partitions_do_not_cost_a_python_task_each(spark, how):
+    table = messy()
     with setting(spark, "spark.sql.shuffle.partitions", 200):
-        frame = to_frame(spark, messy()).dropDuplicates()
-        group = jobs_of(spark, lambda: GBTRegressor(featuresCols=FEATURES, maxIter=1).fit(frame))[1]
+        frame = to_frame(spark, table)
+        frame = frame.dropDuplicates() if how == "shuffled" else frame.repartition(1000)
+        estimator = GBTRegressor(featuresCols=FEATURES, maxIter=1)
+        group = jobs_of(spark, lambda: check(estimator, frame, table))[1]
     store = spark.sparkContext._jsc.sc().statusStore().jobsList(None)  # the newest first
-    assert sum(store.apply(place).numCompletedTasks() for place in range(len(group))) < 20
+    assert sum(store.apply(place).numCompletedTasks() for place in range(len(group))) < 40

@@ -2,14 +2,16 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from sparkgb import EngineError, GBTClassificationModel, GBTClassifier, InputError
+from sparkgb import GBTClassificationModel, GBTClassifier, InputError
 from sparkgb.core.boost import checkpoint
 from sparkgb.engines.checkpoints import Checkpoints
+from sparkgb.engines.spark import records
 from tests.application import Application
 from tests.data import FEATURES, messy, train
 from tests.frames import columns_of, to_frame
@@ -22,7 +24,8 @@ SAVED = Path(__file__).parent.parent / "saved"
 
 @pytest.fixture(scope="module")
 def app():
-    with Application({"remote": "local[2]", "spark.connect.grpc.binding.address": "127.0.0.1"}) as started:
+    settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.driver.memory": "2g"}
+    with Application({"remote": "local[2]", **settings}) as started:
         yield started
 
 
@@ -37,8 +40,6 @@ def fit(spark, rounds=10, **params):
 def test_fit_score_save_and_load(app, tmp_path):
     @app.run
     def _(spark):
-        with pytest.raises(EngineError, match="Spark Connect"):
-            fit(spark, engine="resident")
         model = fit(
             spark,
             contributionsCol="shap",
@@ -46,7 +47,7 @@ def test_fit_score_save_and_load(app, tmp_path):
             checkpointDir=tmp_path / "checks",
             checkpointInterval=4,
         )
-        assert model.summary.engine == "dataframe" and not list((tmp_path / "checks").iterdir())
+        assert model.summary.engine == "resident" and not list((tmp_path / "checks").iterdir())
         for _ in range(2):
             model.write().overwrite().save(str(tmp_path / "model"))
         loaded = GBTClassificationModel.load(str(tmp_path / "model"))
@@ -71,24 +72,6 @@ def test_a_pipeline_of_vectors_with_sampling(app, tmp_path):
         model.write().overwrite().save(str(tmp_path / "model"))
         probability = columns_of(PipelineModel.load(str(tmp_path / "model")).transform(frame), "probability")
         np.testing.assert_array_equal(probability, model.stages[1].booster.predict(TABLE))
-
-
-@pytest.mark.parametrize("has_folder", [True, False])
-def test_where_persist_is_refused(app, tmp_path, has_folder):
-    """Open-source Spark cannot be told to refuse, so the client's methods are made to."""
-
-    @app.run
-    def _(spark):
-        def refuse(*_, **__):
-            raise RuntimeError("[NOT_SUPPORTED_WITH_SERVERLESS] PERSIST TABLE is not supported")
-
-        with pytest.MonkeyPatch.context() as patch:
-            for method in ("persist", "cache", "localCheckpoint", "checkpoint"):
-                patch.setattr(type(spark.range(1)), method, refuse)
-            if has_folder:
-                patch.setenv("SPARKML_TEMP_DFS_PATH", str(tmp_path))
-            fit(spark, rounds=9)
-        assert not list(tmp_path.iterdir())
 
 
 def test_everything_works_from_a_plain_thread(app, tmp_path):
@@ -147,6 +130,32 @@ def test_a_param_that_is_larger_than_a_message(app, tmp_path):
         is_same = GBTClassifier.load(str(tmp_path / "large")).getLabelCol() == name
         assert is_same and max(file.stat().st_size for file in tmp_path.rglob("part-*")) < 16 << 20
         shutil.rmtree(tmp_path / "large")
+
+
+def test_a_model_that_is_larger_than_a_message(app, tmp_path):
+    @app.run
+    def _(spark):
+        small = train(TABLE, True, rounds=3, max_depth=4)
+        place, tree = next((place, tree) for place, tree in enumerate(small.trees) if tree.categories)
+        node, words = next(iter(tree.categories.items()))
+        padding = [f"{number}{'x' * 2**20}" for number in range(130)]
+        padded = replace(tree, categories=tree.categories | {node: (*words, *padding)})
+        large = replace(small, trees=(*small.trees[:place], padded, *small.trees[place + 1 :]))
+        frame, expected = to_frame(spark, TABLE), train(TABLE, True, rounds=1, max_depth=1, initial=small)
+
+        model = GBTClassifier(featuresCols=FEATURES, maxIter=1, maxDepth=1, initialModel=large).fit(frame)
+        model.save(str(tmp_path / "large"))
+        loaded = GBTClassificationModel.load(str(tmp_path / "large"))
+        assert sum(file.stat().st_size for file in tmp_path.rglob("part-*")) > 128 << 20
+        np.testing.assert_array_equal(
+            columns_of(loaded.transform(frame), "probability"), expected.predict(TABLE)
+        )
+        shutil.rmtree(tmp_path / "large")
+
+        answers = records.make(
+            spark.range(1).coalesce(1), lambda _: [{"bytes": np.ones(130 << 20, np.uint8)}], whole=True
+        )
+        assert [int(answer["bytes"].sum()) for answer in records.collect(answers)] == [130 << 20]
 
 
 def test_checkpoints_of_version_1_with_a_part_cut_short(app, tmp_path):

@@ -1,28 +1,51 @@
-"""Rows that are held by this process."""
+"""Rows that are held by this process, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.block_file import BlockFile, FiledBlock
 from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.requests import Request, Result
 from sparkgb.core.binned.round_trees import Ensemble
 
+IN_MEMORY_BYTES = 96 * 2**20
+RESIDENT_BYTES = 224 * 2**20  # in memory, or mapped for good
+
+
+def spilled(blocks: Iterable[Block], file: BlockFile) -> list[Block | FiledBlock]:
+    """The first blocks as they are, and the rest in the file."""
+    held: list[Block | FiledBlock] = []
+    size = 0
+    for block in blocks:
+        size += block.nbytes
+        held.append(block if size <= IN_MEMORY_BYTES else file.add(block))
+    return held
+
 
 class HeldBlocks:
-    """Raw or binned blocks in memory. With helpers, each thread takes the next block when it is free."""
+    """Raw or binned blocks. With helpers, each thread takes the next block when it is free."""
 
     def __init__(self, parts: Sequence[Any], helpers: Executor | None = None, threads: int = 1) -> None:
         self._parts, self._helpers, self._threads = parts, helpers, min(threads, len(parts))
         self._model: Ensemble | None = None
+        sizes = accumulate(getattr(part, "nbytes", 0) for part in parts)
+        self._is_resident = [size <= RESIDENT_BYTES for size in sizes]
+
+    @property
+    def fingerprint(self) -> np.ndarray:
+        return sum((part.fingerprint for part in self._parts), np.zeros(2, np.int64))
 
     def broadcast(self, model: Ensemble) -> None:
         self._model = model
 
     def compute(self, request: Request[Any]) -> Arrays:
-        queue = iter(self._parts)
+        queue = zip(self._parts, self._is_resident, strict=True)
         others = []
         if self._helpers is not None:
             others = [
@@ -34,8 +57,11 @@ class HeldBlocks:
     def reduce(self, request: Request[Result]) -> Result:
         return request.finish(self.compute(request))
 
-    def _current(self, queue: Iterator[Block]) -> Iterator[Block]:
-        for block in queue:
+    def _current(self, queue: Iterator[tuple[Any, bool]]) -> Iterator[Block]:
+        for part, is_resident in queue:
+            block = part.open() if isinstance(part, FiledBlock) else part
             if self._model is not None:
                 block.catch_up(self._model)
             yield block
+            if isinstance(part, FiledBlock) and not is_resident:
+                part.close()

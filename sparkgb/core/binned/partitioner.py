@@ -14,13 +14,15 @@ class RowPartitioner:
     node's ranges, so they stay valid for every node above it.
     """
 
-    def __init__(self, bins: BinnedRows, layout: Layout, order: np.ndarray) -> None:
+    def __init__(
+        self, bins: BinnedRows, layout: Layout, order: np.ndarray, ranges: np.ndarray | None = None
+    ) -> None:
         # The tiles' type varies, and Numba 0.57 confuses long tuples that differ only in their first item.
         self._tiles, self._bins = bins.tiles, (bins.ends, bins.entries, *layout)
         self._first_dense, self._rows = bins.first_dense(layout), bins.tiles.shape[1]
         self.order = order
-        self.ranges = np.zeros((0, 2, 2), np.int64)  # node x (sample, rest) x (start, stop)
-        self._followed = 0
+        # node x (sample, rest) x (start, stop)
+        self.ranges = np.zeros((0, 2, 2), np.int64) if ranges is None else ranges
 
     def reset(self, in_sample: np.ndarray | None = None) -> None:
         """Put every row into the roots."""
@@ -32,11 +34,11 @@ class RowPartitioner:
             size = int(np.count_nonzero(in_sample))
             trees[:, :size], trees[:, size:] = np.flatnonzero(in_sample), np.flatnonzero(~in_sample)
         self.ranges = np.arange(len(trees))[:, None, None] * rows + np.array([[0, size], [size, rows]])
-        self._followed = 0
 
     def follow(self, splits: Splits) -> None:
         """Carry out the splits that are new since the last call."""
-        if self._followed == len(splits.node):
+        followed = (len(self.ranges) - splits.roots) // 2
+        if followed == len(splits.node):
             return
         ranges = np.empty((splits.roots + 2 * len(splits.node), 2, 2), np.int64)
         ranges[: len(self.ranges)] = self.ranges
@@ -45,9 +47,9 @@ class RowPartitioner:
             np.empty(self._rows, np.uint8),
             np.empty(2**16, np.uint8),
         )
-        sizes = (self._followed, splits.roots, self._first_dense)
+        sizes = (followed, splits.roots, self._first_dense)
         _split(sizes, tuple(splits[1:]), self._tiles, self._bins, self.order, ranges, *scratch)
-        self.ranges, self._followed = ranges, len(splits.node)
+        self.ranges = ranges
 
     def add_leaves(self, leaves: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
         """Add each leaf's values to its rows' scores."""

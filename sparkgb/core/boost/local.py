@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkgb.core.base.packing import Arrays
-from sparkgb.core.binned.arena import Arena
-from sparkgb.core.binned.blocks import joined
+from sparkgb.core.binned.blocks import RowShape, joined
 from sparkgb.core.binned.held_blocks import HeldBlocks
 from sparkgb.core.binned.requests import Request, Result
 from sparkgb.core.binned.round_trees import Ensemble
@@ -66,19 +65,18 @@ class LocalEngine:
     def stored_blocks(self, binner: Binner) -> list[list[Arrays]]:
         return [[block for raw in own for block in binner.blocks(raw)] for own in self._raw_blocks]
 
-    def rows(self, binner: Binner) -> LocalRows:
-        layout = binner.binning.layout
-        return LocalRows(joined(own, layout, binner.scores, Arena()) for own in self.stored_blocks(binner))
+    def rows(self, binner: Binner, shape: RowShape) -> LocalRows:
+        return LocalRows(joined(own, binner.binning.layout, shape) for own in self.stored_blocks(binner))
 
     def rows_at(self, binner: Binner, score: float) -> LocalRows:
-        rows = self.rows(binner)
+        rows = self.rows(binner, RowShape(binner.scores))
         rows.broadcast(Ensemble(np.array([score])))
         return rows
 
     def boost(
         self, binner: Binner, plan: Plan, progress: Progress, on_report: Callable[[Report], None]
     ) -> None:
-        boost(self.rows(binner), plan, progress, on_report)
+        boost(self.rows(binner, plan.gradients.row_shape), plan, progress, on_report)
 
 
 def _schema_of(features: list[pa.Field]) -> Schema:

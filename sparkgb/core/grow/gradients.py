@@ -8,7 +8,7 @@ import numpy as np
 
 from sparkgb.core import exact
 from sparkgb.core.base import hashing
-from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.blocks import Block, RowShape
 from sparkgb.core.data.roles import Targets
 from sparkgb.core.grow import sampling
 from sparkgb.core.grow.stats import HESSIAN, Scales, StatsLayout, quantise
@@ -61,6 +61,10 @@ class Gradients:
         return self.bootstrap or self.sample_rate < 1
 
     @property
+    def row_shape(self) -> RowShape:
+        return RowShape(self.trees * self.layout.outputs, self.trees, self.layout.width)
+
+    @property
     def weight_scale(self) -> float:
         return self.total_weight_scale / self._most_draws
 
@@ -85,8 +89,6 @@ class Gradients:
 
     def compute(self, block: Block) -> Iterator[tuple[slice, Terms]]:
         """Compute r = -dL/dF at the block's scores and write its stats, yielding the terms on the way."""
-        if not block.stats.size:
-            block.stats = block.empty((self.trees, block.rows, self.layout.width), np.int64)
         weight = np.zeros(0) if block.weight is None else block.weight
         draws = np.zeros(0, np.uint8)
         if self.is_sampled:

@@ -15,33 +15,22 @@ import struct
 import sys
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from sparkgb.core.base.packing import Arrays, pack, unpack
+from sparkgb.engines.resident.failures import LinkLost, Unreachable
 
-DRIVER = -1
-UNREACHABLE = "sparkgb cannot link:"  # marks the error in the text of a failed job
+COORDINATOR = -1
 
-_HEADER = struct.Struct("<qq")  # the sender's rank, and how many messages it has sent us before
+_HEADER = struct.Struct("<qq")  # the sender's name, and how many messages it has sent us before
 _DOMAIN = "sparkgb"
 _HAS_LOCAL_SOCKETS = sys.platform == "linux"
 _LONGEST_CONNECT = 10.0
-_POLL_MS = 100
-
-
-class LinkLost(Exception):
-    """The launch cannot go on."""
-
-
-class Unreachable(LinkLost):
-    """A link could not be made in the first place."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"{UNREACHABLE} {reason}")
+_POLL_MS = 10
 
 
 class Network(NamedTuple):
@@ -49,7 +38,7 @@ class Network(NamedTuple):
 
     public_key: bytes
     secret_key: bytes
-    ports: range | None
+    ports: Sequence[int] | None
     timeout: float
 
     @staticmethod
@@ -62,8 +51,11 @@ class Network(NamedTuple):
 
 
 class Messenger:
-    def __init__(self, rank: int, network: Network, host: str, bind_host: str | None = None) -> None:
-        self.rank, self._network = rank, network
+    def __init__(
+        self, name: int, network: Network, host: str | None = None, bind_host: str | None = None
+    ) -> None:
+        """Without a `host`, it can only send."""
+        self.name, self._network, self.address = name, network, ""
         self._outboxes: dict[int, zmq.Socket] = {}
         self._sockets: list[zmq.Socket] = []
         self._sent: dict[int, int] = defaultdict(int)
@@ -75,18 +67,11 @@ class Messenger:
         self._guard = ThreadAuthenticator(self._context)
         self._guard.start()
         try:
-            self._guard.configure_curve_callback(_DOMAIN, network)
-            self._inbox = self._socket(zmq.PULL)
-            self._inbox.curve_server, self._inbox.zap_domain = True, _DOMAIN.encode()
-            self._inbox.backlog = 4096
-            self.address = f"tcp://{_numeric(host)}:{self._bind(_numeric(bind_host or host))}"
-            self._poller.register(self._inbox, zmq.POLLIN)
-            if _HAS_LOCAL_SOCKETS and rank != DRIVER:
-                self._guard.configure_plain(_DOMAIN, {_DOMAIN: network.secret_key.decode()})
-                local = self._socket(zmq.PULL, is_local=True)
-                local.plain_server, local.zap_domain = True, _DOMAIN.encode()
-                local.bind(self._local(self.address))
-                self._poller.register(local, zmq.POLLIN)
+            if host is not None:
+                self._listen(host, bind_host or host)
+        except (zmq.ZMQError, OSError) as error:
+            self.close()
+            raise Unreachable(f"{_title(name)} cannot listen on {host}: {error}") from None
         except BaseException:
             self.close()
             raise
@@ -104,13 +89,13 @@ class Messenger:
         self._context.destroy(linger=0)
 
     def connect(self, addresses: Mapping[int, str]) -> None:
-        for rank, address in addresses.items():
+        for name, address in addresses.items():
             is_local = (
                 _HAS_LOCAL_SOCKETS
-                and DRIVER not in (rank, self.rank)
-                and _host(address) == _host(self.address)
+                and COORDINATOR not in (name, self.name)
+                and host_and_port(address)[0] == host_and_port(self.address)[0]
             )
-            outbox = self._outboxes[rank] = self._socket(zmq.PUSH, is_local)
+            outbox = self._outboxes[name] = self._socket(zmq.PUSH, is_local)
             if is_local:
                 outbox.plain_username, outbox.plain_password = _DOMAIN.encode(), self._network.secret_key
             else:
@@ -120,52 +105,68 @@ class Messenger:
             outbox.heartbeat_timeout = int(1000 * self._network.timeout)
             outbox.connect(self._local(address) if is_local else address)
         deadline = time.monotonic() + min(self._network.timeout, _LONGEST_CONNECT)
-        for rank, address in addresses.items():
-            if not self._outboxes[rank].poll(int(1000 * max(deadline - time.monotonic(), 0)), zmq.POLLOUT):
+        for name, address in addresses.items():
+            if not self._outboxes[name].poll(int(1000 * max(deadline - time.monotonic(), 0)), zmq.POLLOUT):
                 raise Unreachable(
-                    f"{_name(self.rank)} cannot reach {_name(rank)} at {address}, so a port may be blocked"
+                    f"{_title(self.name)} cannot reach {_title(name)} at {address}, so a port may be blocked"
                 )
 
-    def send(self, rank: int, arrays: Arrays) -> None:
-        frames = [_HEADER.pack(self.rank, self._sent[rank]), pack(arrays, squeeze=True)]
+    def send(self, name: int, arrays: Arrays) -> None:
+        frames = [_HEADER.pack(self.name, self._sent[name]), pack(arrays, squeeze=True)]
         try:
-            self._outboxes[rank].send_multipart(frames, zmq.NOBLOCK)
+            self._outboxes[name].send_multipart(frames, zmq.NOBLOCK)
         except zmq.Again:
-            raise self._lost(rank) from None
-        self._sent[rank] += 1
+            raise self._lost(name) from None
+        self._sent[name] += 1
 
-    def receive(self, rank: int) -> Arrays:
-        """Wait for a peer for as long as every link lives. Any word from the driver ends the wait."""
-        while not self._waiting[rank]:
-            if self._waiting[DRIVER]:
-                raise LinkLost("the driver ended the launch")
+    def receive(self, name: int) -> Arrays:
+        """Wait for a peer for as long as every link lives."""
+        while not self._waiting[name]:
             self._fetch()
-        return self._waiting[rank].popleft()
+        return self._waiting[name].popleft()
+
+    def wait_until_closed(self, name: int) -> None:
+        while int(self._outboxes[name].events) & zmq.POLLOUT:
+            time.sleep(_POLL_MS / 1000)
 
     def receive_any(self) -> tuple[int, Arrays] | None:
         """The next message from anyone, or None after a moment without one."""
-        rank = self._fetch()
-        return None if rank is None else (rank, self._waiting[rank].popleft())
+        name = self._fetch()
+        return None if name is None else (name, self._waiting[name].popleft())
 
     def check_links(self) -> None:
-        for rank, outbox in self._outboxes.items():
+        for name, outbox in self._outboxes.items():
             if not int(outbox.events) & zmq.POLLOUT:
-                raise self._lost(rank)
+                raise self._lost(name)
+
+    def _listen(self, host: str, bind_host: str) -> None:
+        self._guard.configure_curve_callback(_DOMAIN, self._network)
+        self._inbox = self._socket(zmq.PULL)
+        self._inbox.curve_server, self._inbox.zap_domain = True, _DOMAIN.encode()
+        self._inbox.backlog = 4096
+        self.address = f"tcp://{_numeric(host)}:{self._bind(_numeric(bind_host))}"
+        self._poller.register(self._inbox, zmq.POLLIN)
+        if _HAS_LOCAL_SOCKETS and self.name != COORDINATOR:
+            self._guard.configure_plain(_DOMAIN, {_DOMAIN: self._network.secret_key.decode()})
+            local = self._socket(zmq.PULL, is_local=True)
+            local.plain_server, local.zap_domain = True, _DOMAIN.encode()
+            local.bind(self._local(self.address))
+            self._poller.register(local, zmq.POLLIN)
 
     def _fetch(self) -> int | None:
         if not (ready := self._poller.poll(_POLL_MS)):
             self.check_links()
             return None
         header, body = ready[0][0].recv_multipart(copy=False)
-        rank, number = _HEADER.unpack(header.buffer)
-        if number != self._received[rank]:
-            raise LinkLost(f"a message from {_name(rank)} went missing")
-        self._received[rank] += 1
-        self._waiting[rank].append(unpack(bytearray(body.buffer)))
-        return rank
+        name, number = _HEADER.unpack(header.buffer)
+        if number != self._received[name]:
+            raise LinkLost(f"a message from {_title(name)} went missing")
+        self._received[name] += 1
+        self._waiting[name].append(unpack(bytearray(body.buffer)))
+        return name
 
-    def _lost(self, rank: int) -> LinkLost:
-        return LinkLost(f"{_name(rank)} died, or was silent for {self._network.timeout:g} seconds")
+    def _lost(self, name: int) -> LinkLost:
+        return LinkLost(f"{_title(name)} died, or was silent for {self._network.timeout:g} seconds")
 
     def _socket(self, kind: int, is_local: bool = False) -> zmq.Socket:
         made = self._context.socket(kind)
@@ -186,7 +187,7 @@ class Messenger:
     def _bind(self, host: str) -> int:
         ports = self._network.ports
         self._inbox.ipv6 = host.startswith("[")
-        failure = None
+        failure: object = "no port is left"
         for port in ["*"] if ports is None else random.Random().sample(ports, len(ports)):
             try:
                 self._inbox.bind(f"tcp://{host}:{port}")
@@ -194,7 +195,7 @@ class Messenger:
             except zmq.ZMQError as error:
                 failure = error
         within = "" if ports is None else " within portRange"
-        raise Unreachable(f"{_name(self.rank)} cannot listen on {host}{within}: {failure}")
+        raise Unreachable(f"{_title(self.name)} cannot listen on {host}{within}: {failure}")
 
 
 def _numeric(host: str) -> str:
@@ -206,9 +207,10 @@ def _numeric(host: str) -> str:
     return str(address[0]) if family == socket.AF_INET else f"[{address[0]}]"
 
 
-def _host(address: str) -> str:
-    return address.rpartition(":")[0]
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    return host.strip("[]"), int(port)
 
 
-def _name(rank: int) -> str:
-    return "the driver" if rank == DRIVER else f"worker {rank}"
+def _title(name: int) -> str:
+    return "the coordinator" if name == COORDINATOR else f"worker {name}"

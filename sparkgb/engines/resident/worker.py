@@ -1,80 +1,91 @@
-"""One task of the `resident` engine: it keeps its rows and runs the whole loop, in step with the others.
-
-A worker tells the driver its "address", and gets all "addresses" back. It then sends the "fingerprint" of its
-rows, and starts on the driver's word that they add up. Worker 0 sends a "report" for each round. Any worker
-may send an "error" or say that a link is "lost". Any later word from the driver ends the launch.
-"""
+"""One task of the `resident` engine: it keeps its rows and runs the whole loop, in step with the others."""
 
 import json
-from collections.abc import Iterable
+import math
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sparkgb.core.base import errors
-from sparkgb.core.base.packing import Arrays, from_text, to_text
-from sparkgb.core.binned.arena import Arena
-from sparkgb.core.binned.blocks import BLOCK_BYTES, joined
+from sparkgb.core.base.packing import from_text, to_text
 from sparkgb.core.binned.held_blocks import HeldBlocks
 from sparkgb.core.boost.loop import Plan, boost
 from sparkgb.core.boost.progress import Progress, Report
-from sparkgb.engines.resident.messaging import DRIVER, LinkLost, Messenger, Network, Unreachable
+from sparkgb.engines.resident import failures
+from sparkgb.engines.resident.failures import LinkLost, OtherRows, PeerUnreachable, Unreachable
+from sparkgb.engines.resident.messaging import COORDINATOR, Messenger
 from sparkgb.engines.resident.reduction import Group
+
+Hold = Callable[[list[int]], AbstractContextManager[Sequence[Any]]]  # gives the blocks of these partitions
 
 
 @dataclass(frozen=True)
 class Assignment:
-    network: Network
-    driver_address: str
-    workers: int
+    """The launch pauses after the round in which its `seconds` are up, or after `last_round`."""
+
     plan: Plan
     progress: Progress
+    fingerprint: tuple[int, int]
+    seconds: float = math.inf
+    last_round: float = math.inf
 
 
-def work(
-    assignment: Assignment, rank: int, host: str, stored: Iterable[Arrays], threads: int, folder: str | None
-) -> None:
-    """Raises Unreachable if the links cannot be made. All else is told to the driver."""
-    with Messenger(rank, assignment.network, host) as messenger, ThreadPoolExecutor(threads) as helpers:
-        messenger.connect({DRIVER: assignment.driver_address})
+class _Pause(Exception):
+    pass
+
+
+def work(assignment: Assignment, messenger: Messenger, offered: list[int], hold: Hold, threads: int) -> None:
+    """`messenger` is linked to the coordinator, which is told of all that happens."""
+
+    def tell_coordinator(report: Report) -> None:
+        messenger.check_links()  # a lone worker waits for nobody, and would not notice otherwise
+        if group.rank == 0:
+            messenger.send(COORDINATOR, report.to_arrays())
+
+    try:
+        messenger.send(COORDINATOR, {"hello": from_text(json.dumps([messenger.address, offered]))})
+        team = json.loads(to_text(messenger.receive(COORDINATOR)["team"]))
+        group = Group(messenger, [worker for worker, *_ in team])
         try:
-            messenger.send(DRIVER, {"address": from_text(messenger.address)})
-            plan, arena = assignment.plan, Arena(folder)
-            limit = BLOCK_BYTES // min(threads, 4)  # threads take a block at a time, and should end together
-            blocks = list(
-                joined(stored, plan.rules.layout, len(assignment.progress.model.start), arena, limit)
-            )
-            group = Group(messenger, assignment.workers, HeldBlocks(blocks, helpers, threads))
-            addresses = json.loads(to_text(_expect(messenger, "addresses")))
-            messenger.connect({peer: addresses[peer] for peer in group.peers})
-            messenger.send(
-                DRIVER, {"fingerprint": sum((block.fingerprint for block in blocks), np.zeros(2, np.int64))}
-            )
-            _expect(messenger, "start")
-
-            def tell_driver(report: Report) -> None:
-                messenger.check_links()  # a lone worker waits for nobody, and would not notice otherwise
-                if rank == 0:
-                    messenger.send(DRIVER, report.to_arrays())
-
-            boost(group, plan, assignment.progress, tell_driver)
-            last_word = {}
-        except Unreachable:
-            raise
-        except LinkLost as error:
-            last_word = {"lost": from_text(str(error))}
-        except errors.SparkGBError as error:
-            last_word = {"error": from_text(errors.describe(error))}
-        with suppress(LinkLost):
-            if last_word:
-                messenger.send(DRIVER, last_word)
-            messenger.receive(DRIVER)  # leaving earlier would look to the others like a death
+            messenger.connect({worker: address for worker, address, _ in team if worker in group.peers})
+        except Unreachable as error:
+            raise PeerUnreachable(str(error)) from None
+        with hold(team[group.rank][2]) as blocks:
+            run_rounds(assignment, group, blocks, threads, tell_coordinator)
+        last_word = {"done": np.zeros(0)}
+    except Exception as error:
+        last_word = {"failure": from_text(failures.describe(error))}
+    with suppress(LinkLost):
+        messenger.send(COORDINATOR, last_word)
+    messenger.wait_until_closed(COORDINATOR)  # leaving earlier would look to the others like a death
 
 
-def _expect(messenger: Messenger, name: str) -> np.ndarray:
-    message = messenger.receive(DRIVER)
-    if name not in message:
-        raise LinkLost("the driver ended the launch")
-    return message[name]
+def run_rounds(
+    assignment: Assignment,
+    group: Group,
+    blocks: Sequence[Any],
+    threads: int,
+    on_report: Callable[[Report], None],
+) -> None:
+    progress, deadline = assignment.progress, math.inf
+
+    def after_round(report: Report) -> None:
+        nonlocal deadline
+        on_report(report)
+        if report.trees is None:
+            deadline = time.monotonic() + assignment.seconds
+        elif deadline < math.inf:
+            # The workers' clocks differ, so they vote.
+            is_due = time.monotonic() > deadline or progress.rounds >= assignment.last_round
+            if group.total(np.array([is_due], np.int64))[0]:
+                raise _Pause
+
+    with ThreadPoolExecutor(threads) as helpers, suppress(_Pause):
+        group.blocks = HeldBlocks(blocks, helpers, threads)
+        if tuple(group.total(group.blocks.fingerprint).tolist()) != assignment.fingerprint:
+            raise OtherRows("the workers did not get the rows that were read")
+        boost(group, assignment.plan, progress, after_round)

@@ -1,8 +1,16 @@
-"""What a session can do. Spark Connect has no SparkContext, so much is unknown there."""
+"""What a session can do. Spark Connect may hide its settings, so there we ask by a query."""
 
+import math
+import re
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+_READ_TASK_BYTES = 16 * 2**20
+_LEAST_READ_TASKS, _READ_TASKS_OF_UNKNOWN_SIZE = 8, 32
+_UNKNOWN_SIZE = 2**60  # Spark says 8 EiB
+_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
 
 
 def context_of(spark: SparkSession) -> Any:
@@ -11,22 +19,53 @@ def context_of(spark: SparkSession) -> Any:
 
 
 def slots(spark: SparkSession) -> int:
-    """How many tasks the executors that are alive can run at once."""
-    context = context_of(spark)._jsc.sc()
-    return context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())
+    """How many tasks the executors that are alive can run at once. Over Spark Connect it is only a guess."""
+    if (context := context_of(spark)) is None:
+        # A range has a partition for each core, unless spark.default.parallelism says otherwise.
+        numbers = spark.range(2**16).select(F.spark_partition_id().alias("partition"))
+        return numbers.coalesce(1).agg(F.max("partition")).collect()[0][0] + 1
+    inner = context._jsc.sc()
+    return inner.maxNumConcurrentTasks(inner.resourceProfileManager().defaultResourceProfile())
+
+
+def is_local(spark: SparkSession) -> bool:
+    """Whether the driver is known to be the only executor."""
+    context = context_of(spark)
+    return context is not None and context._jsc.sc().isLocal()
 
 
 def scales(spark: SparkSession) -> bool:
-    """Whether executors come and go with the load."""
+    """Whether a classic session has dynamic allocation."""
     context = context_of(spark)
-    return context is None or context._jvm.org.apache.spark.util.Utils.isDynamicAllocationEnabled(
-        context._jsc.sc().conf()
-    )
+    return context._jvm.org.apache.spark.util.Utils.isDynamicAllocationEnabled(context._jsc.sc().conf())
 
 
-def has_running_tasks(spark: SparkSession, tag: str) -> bool:
-    context = context_of(spark)
-    tracker = context.statusTracker()
-    jobs = (tracker.getJobInfo(job) for job in context._jsc.sc().statusTracker().getJobIdsForTag(tag))
-    stages = (tracker.getStageInfo(stage) for job in jobs if job for stage in job.stageIds)
-    return any(stage.numActiveTasks for stage in stages if stage)
+def reading_tasks(frame: DataFrame, slots: int) -> int:
+    """Enough tasks to read a DataFrame. Each costs a tenth of a second, however few its rows are."""
+    enough = 2 * max(slots, 1)
+    if is_local(frame.sparkSession):
+        return enough
+    # More executors may come, and only pending tasks bring them.
+    size = _estimated_size(frame)
+    by_size = _READ_TASKS_OF_UNKNOWN_SIZE if size >= _UNKNOWN_SIZE else math.ceil(size / _READ_TASK_BYTES)
+    return max(enough, by_size, _LEAST_READ_TASKS)
+
+
+def partitions(frame: DataFrame) -> int | None:
+    """Unknown over Spark Connect."""
+    return frame._jdf.queryExecution().toRdd().getNumPartitions() if context_of(frame.sparkSession) else None
+
+
+def time_zone(spark: SparkSession) -> str:
+    if context_of(spark) is None:
+        return spark.sql("SELECT current_timezone()").collect()[0][0]
+    return str(spark.conf.get("spark.sql.session.timeZone"))
+
+
+def _estimated_size(frame: Any) -> float:
+    if context_of(frame.sparkSession):
+        plan = frame._jdf.queryExecution().optimizedPlan().stats().toString()
+    else:
+        plan = frame._explain_string(mode="cost")
+    found = re.search(rf"sizeInBytes=([\d.E+]+) ({'|'.join(_UNITS)})", plan)
+    return float(found[1]) * 1024 ** _UNITS.index(found[2]) if found else math.inf

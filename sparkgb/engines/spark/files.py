@@ -165,6 +165,14 @@ def escape_glob(path: str) -> str:
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
+def remove_folder(spark: SparkSession, path: str) -> None:
+    """Where only Spark's own writer has the credentials, that can still empty a folder."""
+    try:
+        remove(spark, path)
+    except Exception:
+        spark.sql("SELECT '' WHERE false").write.mode("overwrite").text(path)
+
+
 def remove(spark: SparkSession, path: str) -> None:
     """Delete a file or folder by the call that Spark ML makes before it overwrites one."""
     if context := context_of(spark):

@@ -1,7 +1,10 @@
 """A `Folder` on any file system that Spark can reach. Whichever process writes to it also reads from it."""
 
 import re
+import uuid
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from os.path import commonprefix
 from urllib.parse import unquote
 
@@ -20,9 +23,16 @@ def for_saves(spark: SparkSession, path: str) -> Folder:
 
 
 def for_checkpoints(spark: SparkSession, path: str) -> Folder:
-    """With no job on a classic session, since the resident engine may hold every slot."""
-    kind = SparkFolder if context_of(spark) is None else HadoopFolder
-    return _on_the_driver(spark, path) or kind(spark, path)
+    """With no job if the driver may write there itself, since the resident engine may hold every slot."""
+    if local := _on_the_driver(spark, path):
+        return local
+    if context_of(spark) is not None:
+        with suppress(Exception):  # any fault but a lack of credentials shows again in Spark's writer
+            folder, trial = HadoopFolder(spark, path), f"_trial-{uuid.uuid4().hex}"
+            folder.add(trial, "")
+            folder.remove(trial)
+            return folder
+    return SparkFolder(spark, path, files.remove_folder)
 
 
 def _on_the_driver(spark: SparkSession, path: str) -> LocalFolder | None:
@@ -35,8 +45,10 @@ def _on_the_driver(spark: SparkSession, path: str) -> LocalFolder | None:
 
 
 class SparkFolder:
-    def __init__(self, spark: SparkSession, path: str) -> None:
-        self._spark, self._path = spark, path
+    def __init__(
+        self, spark: SparkSession, path: str, remove: Callable[[SparkSession, str], None] = files.remove
+    ) -> None:
+        self._spark, self._path, self._remove = spark, path, remove
 
     def __str__(self) -> str:
         return self._path
@@ -76,7 +88,7 @@ class SparkFolder:
         frame.write.mode("append").text(self._child(subfolder), compression="none")
 
     def remove(self, name: str) -> None:
-        files.remove(self._spark, self._child(name))
+        self._remove(self._spark, self._child(name))
 
     def _child(self, name: str) -> str:
         return f"{self._path.rstrip('/')}/{name}" if name else self._path

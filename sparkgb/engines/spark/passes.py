@@ -11,7 +11,8 @@ from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.requests import Request
 from sparkgb.engines.spark import records
 
-Load = Callable[[Iterator[Arrays]], Iterable[Any]]  # from stored records to raw blocks or blocks
+# From a task's records to its raw or binned blocks, each after the number of its partition.
+Load = Callable[[Iterator[Arrays]], Iterable[tuple[int, Any]]]
 
 _FAN_IN = 64
 
@@ -20,57 +21,73 @@ class Seen(NamedTuple):
     """What a pass went over."""
 
     fingerprint: tuple[int, int]
-    partitions: int
+    tasks: int
+    rows: dict[int, int]  # by partition
+
+    def plus(self, other: "Seen") -> "Seen":
+        """With what was seen of other partitions."""
+        fingerprint = np.array([self.fingerprint, other.fingerprint], np.int64).sum(axis=0)
+        return Seen(tuple(fingerprint.tolist()), self.tasks + other.tasks, self.rows | other.rows)
 
 
 def aggregate(
-    frame: DataFrame, partitions: int, load: Load, request: Request[Any], budget: int
+    frame: DataFrame, tasks: int, load: Load, request: Request[Any], budget: int
 ) -> tuple[Arrays | None, Seen]:
-    is_direct = partitions <= budget // request.answer_bytes
+    is_direct = tasks <= max(budget // request.answer_bytes, 1)
     answers = records.transform(frame, partial(_answer, load, request), whole=is_direct)
-    return merge_answers(answers, partitions, request, budget)
+    return merge_answers(answers, tasks, request, budget)
 
 
 def merge_answers(
-    answers: DataFrame, count: int | None, request: Request[Any], budget: int
+    answers: DataFrame, count: int, request: Request[Any], budget: int
 ) -> tuple[Arrays | None, Seen]:
-    """The driver gets at most `budget` bytes of answers, or one answer. There is none without a partition."""
+    """The driver gets at most `budget` bytes of answers, or one answer. There is none without a task."""
     direct = max(budget // request.answer_bytes, 1)
-    while count is None or count > direct:
-        count = 1 if count is None else max(count // _FAN_IN, direct)
+    while count > direct:
+        count = max(count // _FAN_IN, direct)
         answers = records.transform(
             answers.repartition(count), partial(_merged, request), whole=count <= direct
         )
-    total = next(_merged(request, iter(records.collect(answers))), None)
-    rows, keys, partitions = (0, 0, 0) if total is None else total.pop("seen").tolist()
-    return total, Seen((rows, keys), partitions)
+    total = next(_merged(request, records.collect(answers)), None)
+    if total is None:
+        return None, Seen((0, 0), 0, {})
+    seen, rows = total.pop("seen"), dict[int, int]()
+    for partition, more, _ in seen[seen[:, 1] > 0].tolist():
+        rows[partition] = rows.get(partition, 0) + more
+    return total, Seen(tuple(seen[:, 1:].sum(axis=0).tolist()), int(total.pop("tasks")[0]), rows)
 
 
 def passing_through(request: Request[Any], parts: Iterable[Any]) -> Iterator[Arrays]:
     """The parts as records, and last their answer, for `merge_answers`."""
-    answer, seen = request.compute([]), np.array([0, 0, 1])
+    answer, seen = request.compute([]), np.zeros(2, np.int64)
     for part in parts:
         answer = request.add(answer, part)
-        seen[:2] += part.fingerprint
+        seen += part.fingerprint
         yield part.to_arrays()
-    yield {**answer, "seen": seen}
+    yield _with_seen(answer, {0: seen})
 
 
 def _answer(load: Load, request: Request[Any], stored: Iterator[Arrays]) -> Iterator[Arrays]:
-    seen = np.array([0, 0, 1])
+    seen: dict[int, np.ndarray] = {}
 
     def counted() -> Iterator[Any]:
-        for part in load(stored):
-            seen[:2] += part.fingerprint
+        for partition, part in load(stored):
+            seen[partition] = part.fingerprint + seen.get(partition, 0)
             yield part
 
-    yield {**request.compute(counted()), "seen": seen}
+    yield _with_seen(request.compute(counted()), seen)
+
+
+def _with_seen(answer: Arrays, fingerprints: dict[int, np.ndarray]) -> Arrays:
+    seen = np.array([[partition, *found] for partition, found in fingerprints.items()], np.int64)
+    return {**answer, "seen": seen.reshape(-1, 3), "tasks": np.ones(1, np.int64)}
 
 
 def _merged(request: Request[Any], answers: Iterator[Arrays]) -> Iterator[Arrays]:
     def merge(first: Arrays, second: Arrays) -> Arrays:
-        seen = first.pop("seen") + second.pop("seen")
-        return {**request.merge(first, second), "seen": seen}
+        seen = np.concatenate([first.pop("seen"), second.pop("seen")])
+        tasks = first.pop("tasks") + second.pop("tasks")
+        return {**request.merge(first, second), "seen": seen, "tasks": tasks}
 
     if (first := next(answers, None)) is not None:
         yield reduce(merge, answers, first)

@@ -9,54 +9,58 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from sparkgb.core.base import errors
 from sparkgb.core.base.packing import Arrays, from_text, pack, to_text, unpack
+from sparkgb.engines.spark import tasks
+from sparkgb.engines.spark.shipping import shipped
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-SCHEMA = "segments array<binary>, is_last boolean"  # of its partition
+# `is_last` marks the last record of its partition. As text, the schema would be parsed again for every job.
+SCHEMA = T.StructType().add("segments", T.ArrayType(T.BinaryType())).add("is_last", T.BooleanType())
 
 _SEGMENT_BYTES = 1024
+_WHOLE_SEGMENT_BYTES = 8 * 2**20  # a row must fit a message of Spark Connect
 _SPOOL_BYTES = 16 * 2**20
 
 Batches = Iterator[pa.RecordBatch]
 
 
-def make(
-    frame: "DataFrame", function: Callable[[Batches], Iterable[Arrays]], whole: bool = False
-) -> "DataFrame":
-    """Records from any DataFrame. `whole` records are in one segment, for the driver to collect."""
-    return frame.mapInArrow(partial(_task, function, whole), SCHEMA)
+def make(frame: DataFrame, function: Callable[[Batches], Iterable[Arrays]], whole: bool = False) -> DataFrame:
+    """Records from any DataFrame. `whole` records are in few segments, for the driver to collect."""
+    return frame.mapInArrow(partial(_task, shipped(frame.sparkSession, function), whole), SCHEMA)
 
 
 def transform(
-    frame: "DataFrame", function: Callable[[Iterator[Arrays]], Iterable[Arrays]], whole: bool = False
-) -> "DataFrame":
+    frame: DataFrame, function: Callable[[Iterator[Arrays]], Iterable[Arrays]], whole: bool = False
+) -> DataFrame:
     """Records from each partition's records."""
-    return make(exploded(frame), partial(_after_reading, function), whole)
+    segments = frame if frame.columns == ["segment"] else frame.selectExpr("explode(segments) AS segment")
+    return make(segments, partial(_after_reading, function), whole)
 
 
-def exploded(frame: "DataFrame") -> "DataFrame":
-    return frame.selectExpr("explode(segments) AS segment")
+def tokens(spark: SparkSession, count: int) -> DataFrame:
+    """No records, in this many partitions: the input of tasks that find their work on their executor."""
+    return as_tokens(spark.range(0, count, 1, count))
 
 
-def collect(frame: "DataFrame") -> list[Arrays]:
-    return [_checked(unpack(bytearray(memoryview(b"".join(row.segments))[8:]))) for row in frame.collect()]
+def as_tokens(frame: DataFrame) -> DataFrame:
+    return frame.selectExpr("X'' AS segment")
 
 
-def read(batches: Batches) -> Iterator[Arrays]:
+def collect(frame: DataFrame) -> Iterator[Arrays]:
+    rows = frame.collect()
+    return _from_stream(np.frombuffer(b"".join(row.segments), np.uint8) for row in rows)
+
+
+def _from_stream(pieces: Iterable[np.ndarray]) -> Iterator[Arrays]:
     """The segments are one stream of bytes, in which each record follows its length."""
     record, filled = np.zeros(0, np.uint8), 0
-    for batch in batches:
-        if not len(batch):
-            continue
-        stream = _bytes_of(batch.column(0))
+    for stream in pieces:
         while len(stream):
             if filled == len(record):
                 record, filled = np.empty(int.from_bytes(stream[:8], "little"), np.uint8), 0
@@ -68,16 +72,8 @@ def read(batches: Batches) -> Iterator[Arrays]:
                 yield _checked(unpack(record))
 
 
-def local_folder(choice: int) -> str | None:
-    """One of the executor's scratch folders."""
-    folders = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")
-    return folders[choice % len(folders)] or None
-
-
-def _to_batch(data: bytes, whole: bool, is_last: bool) -> pa.RecordBatch:
-    ends = np.append(np.arange(0, len(data), len(data) if whole else _SEGMENT_BYTES), len(data)).astype(
-        np.int32
-    )
+def _to_batch(data: bytes, segment_bytes: int, is_last: bool) -> pa.RecordBatch:
+    ends = np.append(np.arange(0, len(data), segment_bytes), len(data)).astype(np.int32)
     segments = pa.Array.from_buffers(
         pa.binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(data)]
     )
@@ -95,7 +91,7 @@ def _bytes_of(segments: pa.Array) -> np.ndarray:
 def _after_reading(
     function: Callable[[Iterator[Arrays]], Iterable[Arrays]], batches: Batches
 ) -> Iterable[Arrays]:
-    return function(read(batches))
+    return function(_from_stream(_bytes_of(batch.column(0)) for batch in batches if len(batch)))
 
 
 def _task(function: Callable[[Batches], Iterable[Arrays]], whole: bool, batches: Batches) -> Batches:
@@ -104,7 +100,8 @@ def _task(function: Callable[[Batches], Iterable[Arrays]], whole: bool, batches:
     With megabytes flowing both ways, the socket to the JVM can overfill and lose its acknowledgements, and
     then both ends wait for ever. Our own errors travel as records: raised, they would be retried and buried.
     """
-    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=local_folder(os.getpid())) as spool:
+    tasks.hurry_the_link()
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=tasks.scratch_folder(os.getpid())) as spool:
         try:
             sizes = [
                 spool.write(pack(arrays, squeeze=whole, with_length=True)) for arrays in function(batches)
@@ -116,7 +113,14 @@ def _task(function: Callable[[Batches], Iterable[Arrays]], whole: bool, batches:
             pass
         spool.seek(0)
         for number, size in enumerate(sizes, 1):
-            yield _to_batch(spool.read(size), whole, is_last=number == len(sizes))
+            is_last = number == len(sizes)
+            if not whole:
+                yield _to_batch(spool.read(size), _SEGMENT_BYTES, is_last)
+                continue
+            for start in range(0, size, _WHOLE_SEGMENT_BYTES):
+                data = spool.read(min(size - start, _WHOLE_SEGMENT_BYTES))
+                yield _to_batch(data, _WHOLE_SEGMENT_BYTES, is_last)
+    tasks.spare_the_collector()
 
 
 def _checked(arrays: Arrays) -> Arrays:

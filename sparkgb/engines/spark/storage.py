@@ -1,26 +1,32 @@
 """Keeps DataFrames of records for the length of a fit, and leaves nothing behind."""
 
+import gc
 import logging
 import os
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkgb.core.base.errors import SparkGBError
 from sparkgb.core.base.folders import tidying
+from sparkgb.core.base.packing import Arrays
 from sparkgb.engines.spark import files, records
-from sparkgb.engines.spark.cluster import context_of
-from sparkgb.engines.spark.jobs import Jobs
+from sparkgb.engines.spark.cluster import context_of, scales
+from sparkgb.engines.spark.disk_cache import DiskCache
+from sparkgb.engines.spark.jobs import Jobs, is_cancellation
 
 TEMP_PATH = "SPARKML_TEMP_DFS_PATH"
 
-_MERGE_SETTING = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
-_setting_lock = threading.Lock()
+_SECONDS_TO_CLEAR = 10.0
+_SECONDS_TO_LET_GO = 1.0
 
 logger = logging.getLogger("sparkgb")
 
@@ -28,43 +34,65 @@ logger = logging.getLogger("sparkgb")
 @dataclass
 class Kept:
     frame: DataFrame
-    release: Callable[[], object] = lambda: None
-    is_stored: bool = True
+    release: Callable[[], object]
+    is_persisted: bool  # its partitions then stay as they are, and Spark runs tasks where they lie
 
 
-def keep(frame: DataFrame, level: StorageLevel, jobs: Jobs) -> Kept:
-    """Stored on first use. Spark recomputes what is lost."""
+def keep(frame: DataFrame, jobs: Jobs) -> Kept | None:
+    """None if the platform keeps nothing. Spark recomputes what is lost."""
     if os.environ.get(TEMP_PATH):
         return _written(frame, jobs)
     # Spark shares one cache between equal plans, so without this two fits would drop each other's.
     unique = frame.withColumn("owner", F.lit(uuid.uuid4().hex))
     try:
-        with _small_partitions_merged(frame.sparkSession):
-            unique.persist(level)
-    except Exception as error:  # some platforms refuse; any other fault shows again in the first job
-        cause = str(error).partition("\n")[0]
-        logger.warning("every job reads the input again, unless you set %s to a folder: %s", TEMP_PATH, cause)
-        return Kept(frame, is_stored=False)
-    return Kept(unique.drop("owner"), lambda: _is_alive(frame) and unique.unpersist(blocking=False))
+        # On some platforms it is eager, and so a job.
+        jobs.run("storing the rows", partial(unique.persist, StorageLevel.DISK_ONLY), may_be_slow=True)
+    except BaseException as error:
+        with suppress(Exception):
+            unique.unpersist(blocking=False)
+        if not isinstance(error, Exception) or isinstance(error, SparkGBError) or is_cancellation(error):
+            raise
+        # Any fault but a refusal shows again in the next job.
+        logger.debug("persist is refused: %s", str(error).partition("\n")[0])
+        return None
+    return Kept(unique.drop("owner"), lambda: is_alive(frame.sparkSession) and unique.unpersist(False), True)
 
 
-def detach(frame: DataFrame, jobs: Jobs) -> Kept:
-    """Stored now, without its lineage, so that plans do not grow. What is lost of it is gone."""
-    if os.environ.get(TEMP_PATH):
-        return _written(frame, jobs)
-    if context_of(frame.sparkSession) is None:
-        # The server drops it with the object.
-        return Kept(jobs.run("storing the scores", frame.localCheckpoint))
-    detached = frame.localCheckpoint(eager=False)
-    rows = detached._jdf.queryExecution().analyzed().rdd()
-    # The RDD's own unpersist would log a warning at every fold.
-    kept = Kept(detached, lambda: _is_alive(frame) and rows.context().unpersistRDD(rows.id(), False))
-    try:
-        jobs.run("storing the scores", rows.count)
-    except BaseException:
-        kept.release()
-        raise
-    return kept
+def clear(cache: DiskCache, tasks: DataFrame, jobs: Jobs) -> None:
+    """Remove the cache from the executors that run these tasks. On any other it goes with the executor."""
+    if is_alive(jobs.spark):
+        with tidying("the executors' local folders"):
+            removing = records.transform(tasks, partial(_remove, cache))
+            jobs.run_within(_SECONDS_TO_CLEAR, "removing the cached rows", removing.collect)
+
+
+def let_executors_go(spark: SparkSession) -> None:
+    """Dynamic allocation keeps an executor with shuffle files until the driver's JVM collects their plan.
+
+    Spark sees to that every half hour. We do it in a moment, when the fit has let go of its DataFrames.
+    """
+
+    def collect_garbage() -> None:
+        with suppress(Exception):  # the session may have been stopped
+            gc.collect()
+            time.sleep(_SECONDS_TO_LET_GO)  # for Py4J to tell the JVM
+            context._jvm.System.gc()
+
+    context = context_of(spark)
+    if context and is_alive(spark) and scales(spark):
+        timer = threading.Timer(_SECONDS_TO_LET_GO, collect_garbage)
+        timer.daemon = True
+        timer.start()
+
+
+def is_alive(spark: SparkSession) -> bool:
+    context = context_of(spark)
+    return not spark.is_stopped if context is None else context._jsc is not None  # type: ignore[attr-defined]
+
+
+def _remove(cache: DiskCache, _: Iterator[Arrays]) -> Iterator[Arrays]:
+    cache.remove()
+    yield from ()
 
 
 def _written(frame: DataFrame, jobs: Jobs) -> Kept:
@@ -76,28 +104,9 @@ def _written(frame: DataFrame, jobs: Jobs) -> Kept:
     except BaseException:
         _discard(spark, path)
         raise
-    return Kept(spark.read.schema(records.SCHEMA).parquet(path), lambda: _discard(spark, path))
+    return Kept(spark.read.schema(records.SCHEMA).parquet(path), lambda: _discard(spark, path), False)
 
 
 def _discard(spark: SparkSession, path: str) -> None:
     with tidying(path):
-        files.remove(spark, path)
-
-
-@contextmanager
-def _small_partitions_merged(spark: SparkSession) -> Iterator[None]:
-    """Spark reads this setting when a plan is persisted. Without it, a small join costs 200 Python tasks."""
-    with _setting_lock:
-        is_ours = spark.conf.get(_MERGE_SETTING, None) is None
-        if is_ours:
-            spark.conf.set(_MERGE_SETTING, True)
-        try:
-            yield
-        finally:
-            if is_ours:
-                spark.conf.unset(_MERGE_SETTING)
-
-
-def _is_alive(frame: DataFrame) -> bool:
-    context = context_of(frame.sparkSession)
-    return context is None or context._jsc is not None
+        files.remove_folder(spark, path)

@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pytest
 
-from sparkgb.core.binned import arena
 from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES
 from sparkgb.core.data import raw_blocks
 from tests.data import LogCosh, as_vectors, messy, partitions_of, train
@@ -37,7 +36,6 @@ def test_partitions_blocks_and_memory_never_change_the_model(case, monkeypatch):
     expected = train(table, bool(classes), **settings).to_json()
     assert train(table.sort_by("label"), bool(classes), memory_mb=0, **settings).to_json() == expected
     monkeypatch.setattr(raw_blocks, "RAW_BLOCK_BYTES", 4096)
-    monkeypatch.setattr(arena, "IN_MEMORY_BYTES", 0)
     assert train(partitions_of(table, 5), bool(classes), **settings).to_json() == expected
 
 

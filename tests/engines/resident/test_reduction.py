@@ -1,61 +1,82 @@
 """The resident engine's workers, over real sockets but without Spark."""
 
-import json
 import multiprocessing
 import socket
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pytest
 import zmq
 
-from sparkgb.core.base.packing import from_text, to_text
+from sparkgb.core.binned.blocks import joined
 from sparkgb.core.boost.fit import Fit
 from sparkgb.core.boost.local import LocalEngine
-from sparkgb.core.boost.progress import Report
 from sparkgb.core.boost.settings import Settings
 from sparkgb.core.boost.training import train
-from sparkgb.engines.resident.messaging import DRIVER, LinkLost, Messenger, Network, Unreachable
+from sparkgb.engines.resident.coordinator import Coordinator
+from sparkgb.engines.resident.failures import LinkLost, TooFew, Unreachable
+from sparkgb.engines.resident.messaging import COORDINATOR, Messenger, Network
 from sparkgb.engines.resident.worker import Assignment, work
 from tests.data import as_vectors, messy, partitions_of
 
 
-def fit_among(workers, table, settings, start, threads=1):
-    """Play the driver. Workers come in pairs on a loopback address, so both kinds of link are used."""
+def hold(plan, stored, partitions):
+    own = [block for partition in partitions for block in stored[partition]]
+    return nullcontext(list(joined(own, plan.rules.layout, plan.gradients.row_shape)))
+
+
+def worker(assignment, network, address, name, offered, stored, threads):
+    """They come in pairs on a loopback address, so both kinds of link are used."""
+    with Messenger(name, network, f"127.0.0.{1 + name // 2}") as messenger:
+        messenger.connect({COORDINATOR: address})
+        work(assignment, messenger, offered, partial(hold, assignment.plan, stored), threads)
+
+
+def fit_among(workers, table, settings, start, threads=1, offers=None, **bounds):
+    """Play the driver, for as many launches as it takes. Returns each launch's team."""
     data = LocalEngine(partitions_of(table, 2 * workers), has_classes=settings.loss == "logistic")
-    fit, stored = Fit(data.prepared(), settings), []
+    fit, teams = Fit(data.prepared(), settings), []
     plan, progress = fit.begin(None)
-    for own in data.stored_blocks(fit.binner):
-        stored += own
-    network = Network.new(None, 60)
-    with Messenger(DRIVER, network, "127.0.0.1") as driver:
-        running = []
-        for rank in range(workers):
-            assignment = Assignment(network, driver.address, workers, *fit.begin(None))
-            host = f"127.0.0.{1 + rank // 2}"
-            running.append(
-                start(
-                    target=work,
-                    args=(assignment, rank, host, stored[rank::workers], threads, None),
-                    daemon=True,
-                )
-            )
-            running[-1].start()
-        addresses = [to_text(driver.receive(rank)["address"]) for rank in range(workers)]
-        driver.connect(dict(enumerate(addresses)))
-        for rank in range(workers):
-            driver.send(rank, {"addresses": from_text(json.dumps(addresses))})
-        assert sum(driver.receive(rank)["fingerprint"][0] for rank in range(workers)) == len(table)
-        for rank in range(workers):
-            driver.send(rank, {"start": np.zeros(0)})
-        while not progress.is_done:
-            progress.record(Report.from_arrays(driver.receive(0)))
-        for rank in range(workers):
-            driver.send(rank, {})
-        for worker in running:
-            worker.join()
+    blocks = [block for own in data.stored_blocks(fit.binner) for block in own]
+    stored = [blocks[partition::workers] for partition in range(workers)]
+    while not progress.is_done:
+        network, running = Network.new(None, 60), []
+        with Messenger(COORDINATOR, network, "127.0.0.1") as messenger:
+            for name, offered in enumerate(offers or ([partition] for partition in range(workers))):
+                assignment = Assignment(plan, deepcopy(progress), data.prepared().info.fingerprint, **bounds)
+                arguments = assignment, network, messenger.address, name, offered, stored, threads
+                running.append(start(target=worker, args=arguments, daemon=True))
+                running[-1].start()
+            coordinator = Coordinator(messenger, range(workers))
+            coordinator.meet(workers, 1 if offers else 120, lambda: None)
+            for report in coordinator.reports(lambda: None):
+                progress.record(report)
+        teams.append(coordinator.team)
+        for one in running:
+            one.join()
     assert fit.booster(progress).to_json() == train(data, settings).booster.to_json()
+    return teams
+
+
+def test_the_workers_that_came_share_all_partitions():
+    (team,) = fit_among(
+        5, messy(), Settings(rounds=3), threading.Thread, offers=[[0, 1, 2, 3], [0, 1, 2, 3], [4]]
+    )
+    assert sorted(map(len, team.values())) == [1, 2, 2]
+    with pytest.raises(TooFew, match="only 2 of 3"):
+        fit_among(3, messy(), Settings(rounds=3), threading.Thread, offers=[[0], [2]])
+
+
+def test_workers_without_a_partition_leave():
+    (team,) = fit_among(2, messy(), Settings(rounds=3), threading.Thread, offers=[[0], [0], [0], [1]])
+    assert len(team) == 2
+
+
+def test_workers_pause_together_when_their_time_is_up():
+    assert len(fit_among(3, messy(), Settings(rounds=4), threading.Thread, seconds=0.0)) == 4
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3, 6, 8])
@@ -103,7 +124,7 @@ def test_strangers_are_refused_and_harm_nothing():
             sender.send_multipart([bytes(16), b"junk"], zmq.NOBLOCK)
         with socket.create_connection(("127.0.0.1", int(inbox.address.rpartition(":")[2]))) as raw:
             raw.sendall(np.random.default_rng(0).bytes(4096))
-        assert [inbox.receive_any() for _ in range(5)] == [None] * 5
+        assert [inbox.receive_any() for _ in range(50)] == [None] * 50
         friend.connect({0: inbox.address})
         friend.send(0, {"word": np.arange(3)})
         assert inbox.receive(1)["word"].tolist() == [0, 1, 2]
