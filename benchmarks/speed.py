@@ -6,7 +6,6 @@ All get 100 rounds of depth 6, step 0.1, L2 1, 255 bins and two cores. Runs alte
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack
 from statistics import median
 
 import numpy as np
@@ -174,33 +173,27 @@ def scaling_fit(spark, executors, folder):
 
 def platforms(options):
     folder, adult = reference_folder(options.kit, options.work), options.kit / "data" / "adult.parquet"
-    with ExitStack() as stack:
-        fixed, dynamic = (
-            stack.enter_context(session(kind)) for kind in ("fixed executors", "dynamic allocation")
-        )
-        on_fixed, on_dynamic = taking_turns(
-            [(run, ours, {}, folder) for run in (fixed, dynamic)], options.repeats
-        )
-    with ExitStack() as stack, tempfile.TemporaryDirectory() as checkpoints:
-        classic, connect, locked = (
-            stack.enter_context(session(kind)) for kind in ("classic", "Connect", "locked down")
-        )
-        fits = [(run, ours, {}, folder) for run in (classic, connect, locked)]
-        fits += [
-            (connect, ours, {"checkpointDir": checkpoints}, folder),
-            (classic, xgboost_spark, {}, folder),
-        ]
-        on_classic, on_connect, on_locked, checkpointed, peer = taking_turns(fits, options.repeats)
-        small = taking_turns([(run, ours, {}, adult) for run in (classic, connect, locked)], options.repeats)
-    rows = [
-        line("dynamic allocation", on_dynamic, "fixed executors", on_fixed),
-        line("Connect", on_connect, "classic", on_classic),
-        line("Connect, with checkpoints", checkpointed, "classic", on_classic),
-        line("locked down", on_locked, "xgboost.spark, classic", peer),
-        line("adult, Connect", small[1], "classic", small[0]),
-        line("adult, locked down", small[2], "classic", small[0]),
-    ]
-    print_table(HEADER, rows)
+
+    def turns(*fits):
+        return taking_turns(fits, options.repeats)
+
+    def lines():
+        with session("classic") as classic:
+            with session("locked down") as locked:
+                seconds, peer = turns((locked, ours, {}, folder), (classic, xgboost_spark, {}, folder))
+                yield line("locked down", seconds, "xgboost.spark, classic", peer)
+                seconds, peer = turns((locked, ours, {}, adult), (classic, ours, {}, adult))
+                yield line("locked down, adult", seconds, "classic", peer)
+            with session("Connect") as connect, tempfile.TemporaryDirectory() as checkpoints:
+                fits = (connect, {}), (connect, {"checkpointDir": checkpoints}), (classic, {})
+                seconds, checkpointed, peer = turns(*((run, ours, params, folder) for run, params in fits))
+                yield line("Connect", seconds, "classic", peer)
+                yield line("Connect, with checkpoints", checkpointed, "classic", peer)
+        with session("dynamic allocation") as dynamic, session("fixed executors") as fixed:
+            seconds, peer = turns((dynamic, ours, {}, folder), (fixed, ours, {}, folder))
+            yield line("dynamic allocation", seconds, "fixed executors", peer)
+
+    print_table(HEADER, lines())
     rows = []
     for executors in ("0", "1"):
         settings = {"initialExecutors": executors, "executorIdleTimeout": "20s"}

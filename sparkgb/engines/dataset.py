@@ -21,7 +21,7 @@ from sparkgb.engines.options import Options
 from sparkgb.engines.spark import cluster, records, storage, tasks
 from sparkgb.engines.spark.disk_cache import DiskCache
 from sparkgb.engines.spark.jobs import Jobs
-from sparkgb.engines.spark.passes import Seen, aggregate, merge_answers, passing_through
+from sparkgb.engines.spark.passes import Seen, aggregate, merge_answers, merged_into, passing_through
 
 _LEAST_TASK_VALUES = 2**20
 _BLOCKS_PER_PARTITION = 64  # at least, so that the shuffle deals out even shares
@@ -50,40 +50,25 @@ class Dataset:
         self.answer_budget = min(options.memory_mb * 2**20 // 2, 256 * 2**20)
         self._source, self._schema, self._label_kind = source, schema, label_kind
         self._prepared: dict[int, Prepared] = {}
+        self._kept: storage.Kept | None = None
+        self._cache: DiskCache | None = None
+        self._is_cache_whole = False
         self._lock = threading.Lock()  # a grid's fits share a dataset
-        self._slots = self.count_slots()
-        most_tasks = cluster.reading_tasks(frame, self._slots)
+        self._slots = self.most_slots = 1
         counting, sketching = CountRows(source), SketchFeatures.first(source, max_bins)
         request = Together(counting, sketching) if sketching else Together(counting)
-        reading, frame = partial(_to_raw_blocks, source, request), frame.coalesce(most_tasks)
-        stored = records.make(frame, reading)
-        self._kept = storage.keep(stored, self.jobs)
-        self._cache = None if self._kept else DiskCache()
-        self._is_cache_whole = self._cache is not None
-        if self._kept:
-            stored = self._kept.frame
-            answers = stored.where("is_last")
-        else:
-            answers = records.make(frame, partial(_caching, self._next_cache(), reading))
-
-        def read() -> tuple[Arrays | None, Seen]:
-            count = cluster.partitions(stored) or most_tasks
-            return merge_answers(answers, count, request, self.answer_budget)
-
         try:
-            # This runs the user's own query, which may take any time.
-            answer, seen = self.jobs.run(request.description, read, may_be_slow=True)
-            found = request.finish(request.compute([]) if answer is None else answer)
-            self.info = counting.finish(found[0])
+            stored, answers, tasks_run = self._read(frame, request)
+            self.info = counting.finish(answers[0])
+            self._summaries = {max_bins: sketching.finish(answers[1])} if sketching else {}
+            self.size = self.info.stored_values + 16 * (self.info.rows + self.info.validation_rows)
+            self._partitions = min(tasks_run, math.ceil(self.size / _LEAST_TASK_VALUES))
+            self._raw_blocks = stored.where("NOT is_last").coalesce(self._partitions)
+            if self._partitions > self._slots:  # the waiting tasks may have brought executors
+                self.count_slots()
         except BaseException:
             self.close()
             raise
-        self._summaries = {max_bins: sketching.finish(found[1])} if sketching else {}
-        self.size = self.info.stored_values + 16 * (self.info.rows + self.info.validation_rows)
-        self._partitions = min(seen.tasks, math.ceil(self.size / _LEAST_TASK_VALUES))
-        if self._partitions > self._slots:  # the waiting tasks may have brought executors
-            self.count_slots()
-        self._raw_blocks = stored.where("NOT is_last").coalesce(self._partitions)
 
     def close(self) -> None:
         if self._kept:
@@ -106,6 +91,7 @@ class Dataset:
         count = partial(cluster.slots, self.spark)
         is_free = cluster.context_of(self.spark) is not None
         self._slots = max(count() if is_free else self.jobs.run("counting the task slots", count), 1)
+        self.most_slots = max(self.most_slots, self._slots)
         return self._slots
 
     def prepared(self, max_bins: int) -> Prepared:
@@ -143,6 +129,27 @@ class Dataset:
     def useful_tasks(self, binner: Binner, task_bytes: int) -> int:
         """The number of tasks that have about `task_bytes` of work each."""
         return math.ceil(self.size * binner.scores / task_bytes)
+
+    def _read(self, frame: DataFrame, request: Together) -> tuple[DataFrame, list[Arrays], int]:
+        """The records, the request's answers, and the number of tasks. The user's query may take any time."""
+        most_tasks = cluster.reading_tasks(frame, self.count_slots())
+        reading, frame = partial(_to_raw_blocks, self._source, request), frame.coalesce(most_tasks)
+        stored = records.make(frame, reading)
+        self._kept = storage.keep(stored, self.jobs, may_be_slow=True)
+        if self._kept:
+            stored, answers = self._kept.frame, self._kept.frame.where("is_last")
+        else:
+            self._cache, self._is_cache_whole = DiskCache(), True
+            answers = records.make(frame, partial(_caching, self._next_cache(), reading))
+
+        def read() -> tuple[Arrays | None, Seen]:
+            count, found = cluster.partitions(stored), answers
+            if count is None and most_tasks * request.answer_bytes > self.answer_budget:
+                count, found = self._slots, merged_into(self._slots, answers, request)
+            return merge_answers(found, count or most_tasks, request, self.answer_budget)
+
+        answer, seen = self.jobs.run(request.description, read, may_be_slow=True)
+        return stored, request.finish(request.compute([]) if answer is None else answer), seen.tasks
 
     def _stored(self) -> tuple[DataFrame, int, Read]:
         if self._is_cache_whole:

@@ -53,7 +53,7 @@ class Placement:
         self.cached: dict[int, int] = {}  # rows by partition; all of them or none
         self.cached_rounds = 0
         self.has_missed = False  # whether a job has failed to find the cache whole
-        self._misses = 0  # in a row
+        self._misses = 0  # in a row, after which all had to be carried again
         self._jobs_without_cache = 0  # still to come
 
     def arrange(self, partitions: int, shape: RowShape, start: np.ndarray) -> None:
@@ -131,12 +131,13 @@ class Placement:
 
     def _from_cache(self, description: str, request: Request[Any], model: Ensemble) -> Arrays | None:
         frame, count = self.tokens()
-        load = partial(_cached_blocks, self._tokens is not None, self._dataset.jobs.allowance / 2)
+        load = partial(_cached_blocks, self._tokens is not None, self._dataset.jobs.slack)
         answer, seen = self._run(description, frame, count, load, request, model.since(self.cached_rounds))
         missing = sorted(self.cached.keys() - seen.rows.keys())
-        self._misses = self._misses + 1 if missing else 0
+        is_repairable = self._is_persisted and bool(seen.rows)
+        self._misses = self._misses + 1 if missing and not is_repairable else 0
         self.has_missed |= bool(missing)
-        if answer is not None and missing and self._is_persisted:
+        if answer is not None and missing and is_repairable:
             lost = self.blocks().where(F.spark_partition_id().isin(missing))
             more, also = self._run(description, lost, count, partial(_carried_blocks, True), request, model)
             answer, seen = answer if more is None else request.merge(answer, more), seen.plus(also)

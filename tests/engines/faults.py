@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import signal
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -109,6 +110,14 @@ def slots_taken(spark, count, folder):
             yield
         finally:
             (folder / "free").touch()
+
+
+@contextmanager
+def refusing_address():
+    """A port of our own on which nobody listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.9", 0))
+        yield "tcp://{}:{}".format(*reserved.getsockname())
 
 
 def teams_in(lines):

@@ -4,14 +4,16 @@ import os
 import signal
 import threading
 import time
+from itertools import count
 
 import pytest
 
 from sparkgb import LossError
 from sparkgb.engines.resident import timed
+from sparkgb.engines.resident.team import Team
 from sparkgb.engines.spark import cluster
 from tests.application import Application
-from tests.data import LogCosh
+from tests.data import LogCosh, messy, train
 from tests.engines.faults import (
     Faulty,
     assert_calm,
@@ -22,9 +24,11 @@ from tests.engines.faults import (
     kill_executor,
     kill_worker,
     logged,
+    refusing_address,
     teams_in,
     wait_until,
 )
+from tests.frames import to_frame
 
 pytestmark = pytest.mark.cluster
 
@@ -102,6 +106,45 @@ def test_rounds_before_an_error_are_checkpointed(app, tmp_path):
         ):
             estimator(Picky(), checkpointDir=tmp_path / "checks", checkpointInterval=2).fit(frame_of(spark))
         assert list(tmp_path.glob("checks/*/*/part-*"))
+
+
+def test_the_input_is_read_in_as_many_tasks_as_its_tables_need(app):
+    @app.run
+    def _(spark):
+        def tasks(rows):
+            joined = spark.range(rows).join(spark.range(rows), "id").groupBy("id").count()
+            return cluster.reading_tasks(joined.repartition(1000), 2)
+
+        assert tasks(20_000) == 8 and 500 < tasks(2**29) < 1000
+        fit = estimator(maxIter=1, maxMemoryInMB=1)  # too little for every task's answer to go to the driver
+        assert_calm(fit.fit(frame_of(spark, 1000).join(spark.range(1))), rounds=1)
+
+
+def test_one_task_gets_all_rows_from_a_temporary_folder(app, tmp_path):
+    @app.run
+    def _(spark):
+        table = messy(20_000)  # enough for several files
+        with pytest.MonkeyPatch.context() as patch, logged() as lines:
+            patch.setenv("SPARKML_TEMP_DFS_PATH", str(tmp_path))
+            model = estimator(maxIter=2, numWorkers=1).fit(to_frame(spark, table))
+        assert model.booster.to_json() == train(table, loss=Faulty(), rounds=2, max_depth=1).to_json()
+        assert model.summary.engine == "resident" and not any("again" in line for line in lines), lines
+
+
+def test_a_coordinator_that_fails_to_appear_once_does_not_end_the_links(app):
+    @app.run
+    def _(spark):
+        meeting, calls = Team.meeting, count()
+
+        def nobody_there(team):
+            usual = meeting(team)
+            return usual._replace(address=nowhere, patience=0.5) if next(calls) == 1 else usual
+
+        with pytest.MonkeyPatch.context() as patch, logged() as lines, refusing_address() as nowhere:
+            patch.setattr(timed, "SHORTEST_LAUNCH", 0.0)
+            patch.setattr(Team, "meeting", nobody_there)
+            assert_calm(estimator().fit(frame_of(spark)))
+        assert teams_in(lines) == [2] and next(calls) > 2, lines
 
 
 def test_slots_that_are_counted_but_never_free(app):

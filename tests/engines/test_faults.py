@@ -16,6 +16,7 @@ from pyspark.sql import functions as F
 from sparkgb import InputChangedError, LossError
 from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.resident import live
+from sparkgb.engines.resident.messaging import Messenger
 from sparkgb.engines.spark import cluster
 from tests.application import Application
 from tests.engines.faults import (
@@ -32,6 +33,7 @@ from tests.engines.faults import (
     kill_executor,
     kill_worker,
     logged,
+    refusing_address,
     slots_taken,
     teams_in,
     wait_until,
@@ -132,6 +134,22 @@ def test_an_executor_is_lost_while_the_workers_start(app, tmp_path, launches):
         assert_calm(model, rounds=2)
         assert model.summary.engine == ("resident" if launches == 1 else "dataframe")
         assert (tmp_path / "kills").stat().st_size >= min(launches + 1, 3)
+
+
+def test_a_worker_that_dies_before_it_is_linked_is_not_taken_for_a_blocked_port(app, tmp_path):
+    @app.run
+    def _(spark):
+        connect = Messenger.connect
+
+        def one_has_died(messenger, addresses):
+            is_first = count_call(tmp_path / "calls") == 1
+            connect(messenger, addresses | {0: nowhere} if is_first else addresses)
+
+        with pytest.MonkeyPatch.context() as patch, logged() as lines, refusing_address() as nowhere:
+            patch.setattr(Messenger, "connect", one_has_died)  # only the driver's
+            assert_calm(estimator(networkTimeout=5).fit(frame_of(spark)))
+        assert any("cannot reach worker 0" in line for line in lines), lines
+        assert not any("timed launches" in line for line in lines), lines
 
 
 def test_an_executor_that_comes_back_is_used_again(app, tmp_path):

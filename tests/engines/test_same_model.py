@@ -13,6 +13,7 @@ from sparkgb import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sparkgb.engines.spark import cluster
 from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, LogCosh, messy, train
 from tests.frames import cached_files, jobs_of, setting, to_frame
@@ -135,6 +136,12 @@ def test_what_is_lost_of_the_disk_cache_is_rebuilt(spark, monkeypatch, lost):
     table = messy(2000)
     estimator = GBTRegressor(featuresCols=FEATURES, maxIter=3, maxDepth=2, numWorkers=3)
     check(estimator, to_frame(spark, table), table, engine="dataframe")
+
+
+@floor
+def test_a_join_is_not_taken_for_the_product_of_its_sides(spark):
+    side = spark.range(2**20)
+    assert 2**22 < cluster._estimated_size(side.join(side.alias("other"), "id")) <= 2**24
 
 
 def test_without_memory_the_answers_merge_in_stages(spark):

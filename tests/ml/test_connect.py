@@ -14,6 +14,7 @@ from sparkgb.engines.checkpoints import Checkpoints
 from sparkgb.engines.spark import records
 from tests.application import Application
 from tests.data import FEATURES, messy, train
+from tests.engines.faults import at_each_report, logged
 from tests.frames import columns_of, to_frame
 
 pytestmark = pytest.mark.cluster
@@ -141,9 +142,18 @@ def test_a_model_that_is_larger_than_a_message(app, tmp_path):
         padding = [f"{number}{'x' * 2**20}" for number in range(130)]
         padded = replace(tree, categories=tree.categories | {node: (*words, *padding)})
         large = replace(small, trees=(*small.trees[:place], padded, *small.trees[place + 1 :]))
-        frame, expected = to_frame(spark, TABLE), train(TABLE, True, rounds=1, max_depth=1, initial=small)
+        frame, expected = to_frame(spark, TABLE), train(TABLE, True, rounds=2, max_depth=1, initial=small)
 
-        model = GBTClassifier(featuresCols=FEATURES, maxIter=1, maxDepth=1, initialModel=large).fit(frame)
+        def stop(progress):
+            raise KeyboardInterrupt
+
+        more = GBTClassifier(featuresCols=FEATURES, maxIter=2, maxDepth=1, initialModel=large)
+        more.setParams(checkpointDir=tmp_path / "checks", checkpointInterval=1)
+        with at_each_report(stop), pytest.raises(KeyboardInterrupt):
+            more.fit(frame)
+        with logged() as lines:
+            model = more.fit(frame)
+        assert "resuming after round 1" in lines[0]
         model.save(str(tmp_path / "large"))
         loaded = GBTClassificationModel.load(str(tmp_path / "large"))
         assert sum(file.stat().st_size for file in tmp_path.rglob("part-*")) > 128 << 20

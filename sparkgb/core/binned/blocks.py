@@ -78,6 +78,10 @@ class Block:
 
     def catch_up(self, model: Ensemble) -> None:
         """Bring the scores to F_m, adding tree by tree as the predictor does."""
+        if self.rounds > len(model):  # as a task whose result was lost can leave a cached block
+            raise RuntimeError(
+                f"a block has the scores of round {self.rounds}, which the fit has not reached"
+            )
         if self.rounds < 0:
             self.scores += model.start[:, None]
             self.rounds = 0

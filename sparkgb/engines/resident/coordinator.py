@@ -32,8 +32,8 @@ class Coordinator:
     def arrived(self) -> int:
         return len(self._offers)
 
-    def meet(self, expected: int, patience: float, watch: Watch) -> None:
-        """Tasks may never all run at once. So when none has come for `patience` seconds, those here go on."""
+    def meet(self, expected: int, patience: Callable[[int], float], watch: Watch) -> None:
+        """Tasks may never all run at once, so n of them wait only `patience(n)` seconds for one more."""
         while self._is_waiting(expected, patience):
             watch()
             self._listen()
@@ -52,8 +52,8 @@ class Coordinator:
             if report := self._listen():
                 yield report
 
-    def _is_waiting(self, expected: int, patience: float) -> bool:
-        if self._offers and time.monotonic() - self._last_arrival > patience:
+    def _is_waiting(self, expected: int, patience: Callable[[int], float]) -> bool:
+        if self._offers and time.monotonic() - self._last_arrival > patience(self.arrived):
             return False
         return self.arrived < expected or len(self._shares()) < expected
 

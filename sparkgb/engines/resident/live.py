@@ -15,7 +15,7 @@ from sparkgb.engines.resident.boosting import Boosting
 from sparkgb.engines.resident.coordinator import Coordinator
 from sparkgb.engines.resident.failures import LinkLost, OtherRows, TooFew, Unreachable
 from sparkgb.engines.resident.messaging import COORDINATOR, Messenger, Network
-from sparkgb.engines.resident.scouts import Scouts, stand_by
+from sparkgb.engines.resident.scouts import REST, Scouts, stand_by
 from sparkgb.engines.resident.worker import Assignment, work
 from sparkgb.engines.spark import cluster, records, tasks
 from sparkgb.engines.spark.jobs import BackgroundJob, is_cancellation
@@ -34,30 +34,48 @@ class LiveLaunches:
     def run(self) -> None:
         """Carry the fit on to its end. Raises Unreachable if links cannot be made, or CannotGoOn."""
         boosting, dataset = self._boosting, self._boosting.dataset
-        asked, free = boosting.options.workers or 0, math.inf
-        if asked > dataset.slots:
+        if (asked := boosting.options.workers or 0) > dataset.slots:
             logger.warning("numWorkers is %d, but there are only %d task slots now", asked, dataset.slots)
+        free, has_grown, rest, was_unreachable = math.inf, False, 0.0, False
         while not boosting.progress.is_done:
             rounds = boosting.progress.rounds
-            launch = _Launch(boosting, int(min(boosting.wanted, dataset.slots, free)))
+            launch = _Launch(boosting, int(min(boosting.wanted, _slots_to_count_on(boosting), free)), rest)
             try:
-                free = launch.run()
+                free, has_grown = launch.run(), True
                 boosting.note_success()
             except TooFew as error:
                 logger.info("%s, so they are launched again without the others", error)
-                free = launch.came
-            except Unreachable:
-                raise
+                # Other jobs took the slots that the scouts had found, and may do so every time.
+                free, has_grown, rest = launch.came, False, max(2 * rest, REST) if has_grown else rest
             except LinkLost as error:
+                # A worker that has just died is unreachable too, but not twice.
+                if isinstance(error, Unreachable) and (was_unreachable or not (rounds or launch.came)):
+                    raise
+                was_unreachable = isinstance(error, Unreachable) and boosting.progress.rounds == rounds
                 if isinstance(error, OtherRows):
                     dataset.check_unchanged()
                 boosting.note_failure(error, rounds)
+            else:
+                was_unreachable = False
+
+
+def _patience(boosting: Boosting, workers: int) -> float:
+    """For how long so many workers wait for one more."""
+    return max(min(boosting.options.timeout, _LEAST_PATIENCE), boosting.seconds_left / workers / 20)
+
+
+def _slots_to_count_on(boosting: Boosting) -> int:
+    """A large table is not crammed into a few survivors before the others have had time to come back."""
+    slots, most = boosting.dataset.slots, boosting.dataset.most_slots
+    return most if 2 * slots < most and _patience(boosting, slots) > _LEAST_PATIENCE else slots
 
 
 class _Launch:
     """One job of ordinary tasks. Each is a worker, and carries its own partition of the blocks."""
 
-    def __init__(self, boosting: Boosting, workers: int) -> None:
+    def __init__(self, boosting: Boosting, workers: int, rest: float) -> None:
+        """For `rest` seconds, it does not look for more workers."""
+        self._rest = rest
         self._boosting, self._dataset, self._workers = boosting, boosting.dataset, workers
         self._network = Network.new(boosting.options.ports, boosting.options.timeout)
         self._last_check = time.monotonic()
@@ -70,7 +88,7 @@ class _Launch:
         with Messenger(COORDINATOR, self._network, *hosts) as messenger:
             self._coordinator = Coordinator(messenger, range(self._workers))
             self._job = self._start(messenger.address)
-            scouts = Scouts(self._boosting, self._network, messenger.address, self._coordinator)
+            scouts = Scouts(self._boosting, self._network, messenger.address, self._coordinator, self._rest)
             # Pending tasks are cancelled before the workers leave, or they would take the workers' slots.
             try:
                 with closing(scouts):
@@ -95,12 +113,10 @@ class _Launch:
 
     def _serve(self, scouts: Scouts) -> int:
         boosting, workers = self._boosting, self._workers
-        patience = max(min(boosting.options.timeout, _LEAST_PATIENCE), boosting.seconds_left / workers / 20)
         try:
-            self._coordinator.meet(workers, patience, self._watch_arrival)
-        except TooFew:
+            self._coordinator.meet(workers, partial(_patience, boosting), self._watch_arrival)
+        finally:
             self.came = self.came or self._coordinator.arrived
-            raise
         boosting.announce(workers, "because the executors can reach the driver")
         first_round, first_heard = boosting.progress.rounds, math.inf
         for report in self._coordinator.reports(self._watch_job):
@@ -125,7 +141,7 @@ class _Launch:
         if time.monotonic() - self._last_check < _SECONDS_BETWEEN_CHECKS:
             return
         self._last_check = time.monotonic()
-        if (slots := self._dataset.slots) < self._workers:
+        if (slots := _slots_to_count_on(self._boosting)) < self._workers:
             self.came = slots
             raise TooFew("an executor was lost while the workers were starting")
         if not self._coordinator.arrived and self._job.stall.seconds() > self._dataset.jobs.allowance:

@@ -19,19 +19,24 @@ from sparkgb.engines.resident.messaging import COORDINATOR, Messenger, Network
 from sparkgb.engines.spark import cluster, records, tasks
 from sparkgb.engines.spark.jobs import BackgroundJob
 
+REST = 60.0  # seconds for which scouts stay away after a search in vain
+
 _LEAST_SECONDS_FOR_A_WORKER = 2.0  # of work that is left, or it is not worth asking for
 _MOST_GROWTH = 8  # times the workers, in one step
-_LONGEST_HOLD, _REST = 10.0, 60.0  # seconds for which scouts may keep slots idle, and then stay away
+_LONGEST_HOLD = 10.0  # seconds for which scouts may keep slots idle
 
 
 class Scouts:
-    def __init__(self, boosting: Boosting, network: Network, address: str, coordinator: Coordinator) -> None:
+    def __init__(
+        self, boosting: Boosting, network: Network, address: str, coordinator: Coordinator, rest: float
+    ) -> None:
         self._boosting, self._coordinator = boosting, coordinator
         self._task = partial(_scout, network, address)
         can_grow = not cluster.is_local(boosting.dataset.spark)
         self._most = boosting.wanted if can_grow else min(boosting.wanted, boosting.dataset.slots)
         self._job: BackgroundJob | None = None
-        self._sent, self._found, self._found_at, self._rest_until = 0, 0, 0.0, 0.0
+        self._sent, self._found, self._found_at = 0, 0, 0.0
+        self._rest_until = time.monotonic() + rest
 
     def worth_taking(self, seconds_timed: float) -> int:
         """How many more workers to launch with now, if any. Call it after each round."""
@@ -58,7 +63,7 @@ class Scouts:
             return min(self._found, self._sent)
         if self._found and now - self._found_at > _LONGEST_HOLD:
             self.close()
-            self._rest_until = now + _REST
+            self._rest_until = now + REST
         return 0
 
     def close(self) -> None:

@@ -30,6 +30,7 @@ class Team:
         self._free = math.inf  # workers that have come at once
         self._address: str | None = None  # where one of the workers coordinates
         self._misses = 0  # launches in a row that did not find all cached rows
+        self._has_linked = False
         self._started, self._recount_after = time.monotonic(), _FIRST_RECOUNT
         placement.forget_cache()
 
@@ -64,18 +65,20 @@ class Team:
         return Meeting(network, self._address, list(self._placement.cached), self.size, patience)
 
     def learn(self, outcome: Outcome) -> None:
-        is_miss = isinstance(outcome.failure, TooFew)
+        is_miss = isinstance(outcome.failure, TooFew | Unreachable)
         self._misses = self._misses + 1 if is_miss else 0
         if outcome.failure is not None:
             self._address = None
             self._placement.has_missed = True
             self._dataset.count_slots()
-        # A first miss may only mean that the cache was lost with an executor.
-        stayed_away = is_miss and (self._misses > 1 or outcome.unreachable)
-        if stayed_away or (outcome.failure is None and outcome.workers < self.size):
-            self._free = max(outcome.workers if outcome.workers < self.size else self.size // 2, 1)
-        is_cut_off = outcome.unreachable and (outcome.workers <= 1 or self._misses > 1)
-        if is_cut_off or isinstance(outcome.failure, Unreachable):
+        self._has_linked |= outcome.failure is None and outcome.workers > 1
+        # Once, a miss may only mean that an executor was lost, with its cache or with the coordinator.
+        is_cut_off = isinstance(outcome.failure, Unreachable) or (
+            outcome.unreachable and outcome.workers == 1
+        )
+        if self._misses > 1 or (outcome.failure is None and outcome.workers < self.size):
+            self._free = outcome.workers if 0 < outcome.workers < self.size else max(self.size // 2, 1)
+        if not self._has_linked and (is_cut_off or (outcome.unreachable and self._misses > 1)):
             self.why_alone = _NO_LINKS
 
     def _recount_if_due(self) -> None:

@@ -60,11 +60,12 @@ class TimedLaunches:
         expected = assignment.seconds + 3 * boosting.round_seconds / team.size
         if_none: LinkLost
         if placement.cached:
-            task = partial(boost_cached, assignment, placed, team.meeting(), expected + jobs.allowance / 2)
+            task = partial(boost_cached, assignment, placed, team.meeting(), expected + jobs.slack)
             frame, if_none = placement.tokens()[0], TooFew("no task found the cached rows")
         else:
             task = partial(boost_carried, assignment, placed)
-            frame, if_none = placement.blocks(), OtherRows("no rows arrived")
+            # Spark may read blocks that were written to files in several partitions.
+            frame, if_none = placement.blocks().coalesce(1), OtherRows("no rows arrived")
         job = partial(records.collect, records.transform(frame, task, whole=True))
         description = f"boosting on {team.size} resident workers"
         try:

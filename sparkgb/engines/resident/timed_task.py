@@ -157,7 +157,7 @@ def _coordinate(messenger: Messenger, meeting: Meeting, has_left: threading.Even
     outcome, coordinator = Outcome(), Coordinator(messenger, meeting.partitions)
     with messenger:
         try:
-            coordinator.meet(meeting.expected, meeting.patience, watch)
+            coordinator.meet(meeting.expected, lambda _: meeting.patience, watch)
             for report in coordinator.reports(watch):
                 outcome.hear(report)
         except (LinkLost, SparkGBError) as error:

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 _READ_TASK_BYTES = 16 * 2**20
-_LEAST_READ_TASKS, _READ_TASKS_OF_UNKNOWN_SIZE = 8, 32
+_LEAST_READ_TASKS, _READ_TASKS_OF_UNKNOWN_SIZE, _MOST_READ_TASKS = 8, 32, 2**20
 _UNKNOWN_SIZE = 2**60  # Spark says 8 EiB
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]
 
@@ -48,7 +48,7 @@ def reading_tasks(frame: DataFrame, slots: int) -> int:
     # More executors may come, and only pending tasks bring them.
     size = _estimated_size(frame)
     by_size = _READ_TASKS_OF_UNKNOWN_SIZE if size >= _UNKNOWN_SIZE else math.ceil(size / _READ_TASK_BYTES)
-    return max(enough, by_size, _LEAST_READ_TASKS)
+    return max(enough, min(by_size, _MOST_READ_TASKS), _LEAST_READ_TASKS)
 
 
 def partitions(frame: DataFrame) -> int | None:
@@ -63,9 +63,20 @@ def time_zone(spark: SparkSession) -> str:
 
 
 def _estimated_size(frame: Any) -> float:
-    if context_of(frame.sparkSession):
-        plan = frame._jdf.queryExecution().optimizedPlan().stats().toString()
-    else:
-        plan = frame._explain_string(mode="cost")
-    found = re.search(rf"sizeInBytes=([\d.E+]+) ({'|'.join(_UNITS)})", plan)
-    return float(found[1]) * 1024 ** _UNITS.index(found[2]) if found else math.inf
+    """In bytes. Spark takes a join for the product of its sides, so the tables that are read are a bound."""
+    try:
+        if context_of(frame.sparkSession):
+            plan = frame._jdf.queryExecution().stringWithStats()
+        else:
+            plan = frame._explain_string(mode="cost")
+    except Exception:  # a fault in the query shows again when it runs
+        return math.inf
+    steps = re.findall(
+        rf"^([ :+-]*).*Statistics\(sizeInBytes=([\d.E+]+) ({'|'.join(_UNITS)})", plan, re.MULTILINE
+    )
+    depths = [len(indent) for indent, _, _ in steps]
+    sizes = [float(number) * 1024 ** _UNITS.index(unit) for _, number, unit in steps]
+    tables = (
+        size for size, depth, below in zip(sizes, depths, [*depths[1:], 0], strict=False) if below <= depth
+    )
+    return min(sizes[0], sum(tables)) if steps else math.inf

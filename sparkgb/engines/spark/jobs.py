@@ -21,6 +21,7 @@ from sparkgb.engines.spark.stalls import Stall
 ATTEMPTS = 8
 
 _ATTEMPTS_OUT_OF_MEMORY = 3
+_MOST_SLACK = 30.0
 _DESCRIPTION = "spark.job.description"
 _OUT_OF_MEMORY = "UDF_PYSPARK_ERROR.OOM"
 _LOST_PROCESS = re.compile(
@@ -53,6 +54,11 @@ class Jobs:
         self.spark, self._context = spark, context_of(spark)
         self.allowance = timeout  # seconds for which a job may run without finishing a task
         self._out_of_memory: Counter[str] = Counter()  # by job, also if its caller builds it anew
+
+    @property
+    def slack(self) -> float:
+        """Seconds that a task may well take beyond its expected time, without being thought stuck."""
+        return min(self.allowance / 2, _MOST_SLACK)
 
     def run(self, description: str, action: Callable[[], Value], may_be_slow: bool = False) -> Value:
         """After a stall the next attempt has ten times as long, so a job that is only slow gets to finish."""

@@ -45,9 +45,7 @@ def merge_answers(
     direct = max(budget // request.answer_bytes, 1)
     while count > direct:
         count = max(count // _FAN_IN, direct)
-        answers = records.transform(
-            answers.repartition(count), partial(_merged, request), whole=count <= direct
-        )
+        answers = merged_into(count, answers, request, whole=count <= direct)
     total = next(_merged(request, records.collect(answers)), None)
     if total is None:
         return None, Seen((0, 0), 0, {})
@@ -55,6 +53,10 @@ def merge_answers(
     for partition, more, _ in seen[seen[:, 1] > 0].tolist():
         rows[partition] = rows.get(partition, 0) + more
     return total, Seen(tuple(seen[:, 1:].sum(axis=0).tolist()), int(total.pop("tasks")[0]), rows)
+
+
+def merged_into(count: int, answers: DataFrame, request: Request[Any], whole: bool = False) -> DataFrame:
+    return records.transform(answers.repartition(count), partial(_merged, request), whole)
 
 
 def passing_through(request: Request[Any], parts: Iterable[Any]) -> Iterator[Arrays]:

@@ -38,15 +38,15 @@ class Kept:
     is_persisted: bool  # its partitions then stay as they are, and Spark runs tasks where they lie
 
 
-def keep(frame: DataFrame, jobs: Jobs) -> Kept | None:
+def keep(frame: DataFrame, jobs: Jobs, may_be_slow: bool = False) -> Kept | None:
     """None if the platform keeps nothing. Spark recomputes what is lost."""
     if os.environ.get(TEMP_PATH):
-        return _written(frame, jobs)
+        return _written(frame, jobs, may_be_slow)
     # Spark shares one cache between equal plans, so without this two fits would drop each other's.
     unique = frame.withColumn("owner", F.lit(uuid.uuid4().hex))
     try:
         # On some platforms it is eager, and so a job.
-        jobs.run("storing the rows", partial(unique.persist, StorageLevel.DISK_ONLY), may_be_slow=True)
+        jobs.run("storing the rows", partial(unique.persist, StorageLevel.DISK_ONLY), may_be_slow)
     except BaseException as error:
         with suppress(Exception):
             unique.unpersist(blocking=False)
@@ -95,12 +95,12 @@ def _remove(cache: DiskCache, _: Iterator[Arrays]) -> Iterator[Arrays]:
     yield from ()
 
 
-def _written(frame: DataFrame, jobs: Jobs) -> Kept:
+def _written(frame: DataFrame, jobs: Jobs, may_be_slow: bool) -> Kept:
     spark, path = frame.sparkSession, f"{os.environ[TEMP_PATH].rstrip('/')}/sparkgb-{uuid.uuid4().hex}"
     # Parquet buffers many rows at a time, and each of these is megabytes.
     writer = frame.write.mode("overwrite").option("maxRecordsPerFile", 8).option("compression", "none")
     try:
-        jobs.run("storing the rows", lambda: writer.parquet(path), may_be_slow=True)
+        jobs.run("storing the rows", lambda: writer.parquet(path), may_be_slow)
     except BaseException:
         _discard(spark, path)
         raise

@@ -1,5 +1,7 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -67,6 +69,17 @@ CASES = {
 def test_blocks_that_are_saved_after_every_request_give_the_same_model(tmp_path, case):
     table, settings = CASES[case]
     trained_with(lambda *both: Reopened(tmp_path / "rows", *both), table, Settings(rounds=3, **settings))
+
+
+def test_blocks_that_are_ahead_of_the_model_are_refused(tmp_path):
+    kept = []
+    trained_with(
+        lambda *both: kept.append(Reopened(tmp_path / "rows", *both)) or kept[0], messy(), Settings(rounds=3)
+    )
+    (rows,) = kept
+    rows.broadcast(replace(rows._model, rounds=rows._model.rounds[:2]))
+    with pytest.raises(RuntimeError, match="scores of round 3"):
+        rows.reduce(Mock(compute=list))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -51,7 +51,7 @@ def fit_among(workers, table, settings, start, threads=1, offers=None, **bounds)
                 running.append(start(target=worker, args=arguments, daemon=True))
                 running[-1].start()
             coordinator = Coordinator(messenger, range(workers))
-            coordinator.meet(workers, 1 if offers else 120, lambda: None)
+            coordinator.meet(workers, lambda _: 1 if offers else 120, lambda: None)
             for report in coordinator.reports(lambda: None):
                 progress.record(report)
         teams.append(coordinator.team)
