@@ -25,7 +25,7 @@ SAVED = Path(__file__).parent.parent / "saved"
 
 @pytest.fixture(scope="module")
 def app():
-    settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.driver.memory": "2g"}
+    settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.driver.memory": "5g"}
     with Application({"remote": "local[2]", **settings}) as started:
         yield started
 

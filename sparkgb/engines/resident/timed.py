@@ -32,6 +32,9 @@ class TimedLaunches:
         self._reason, self._team = reason, Team(boosting, placement, may_link)
         self._overheads: list[float] = []  # in seconds, of the launches that ended well
         self.unreported_seconds = 0.0
+        # It comes on time, which also shows early whether it can be written.
+        interval = boosting.options.checkpoint_interval if boosting.options.checkpoint_dir else 0
+        self._first_checkpoint = boosting.progress.rounds + interval
 
     def run(self) -> None:
         """Carry the fit on to its end, or raise CannotGoOn."""
@@ -78,10 +81,8 @@ class TimedLaunches:
             raise
 
     def _assignment(self) -> Assignment:
-        boosting, options, progress = self._boosting, self._boosting.options, self._boosting.progress
-        # The first checkpoint comes on time, which also shows early whether it can be written.
-        is_first_due = options.checkpoint_dir and options.checkpoint_interval > 0 and not self._overheads
-        last_round = progress.rounds + options.checkpoint_interval if is_first_due else math.inf
+        boosting, progress = self._boosting, self._boosting.progress
+        last_round = self._first_checkpoint if progress.rounds < self._first_checkpoint else math.inf
         # The lesser of two, since a launch may have queued, placed the rows or compiled.
         overhead = min(self._overheads[-2:]) if len(self._overheads) > 1 else 0.0
         seconds = min(max(_WORK_TO_OVERHEAD * overhead, SHORTEST_LAUNCH), _LONGEST_LAUNCH)
