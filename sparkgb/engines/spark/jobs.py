@@ -8,7 +8,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from pyspark import InheritableThread
@@ -99,6 +99,9 @@ class Jobs:
         except Exception as error:
             if was_stuck.is_set() or _LOST_PROCESS.search(str(error)):
                 raise JobLost(was_stuck.is_set()) from error
+            if self._context:  # on Spark 3.5, Ctrl-C can come as an error of Py4J that leaves the job running
+                with suppress(Exception):
+                    self.cancel(tag)
             raise
         except KeyboardInterrupt:
             self.cancel(tag)
