@@ -120,6 +120,25 @@ def refusing_address():
         yield "tcp://{}:{}".format(*reserved.getsockname())
 
 
+def ctrl_c():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def stalling_loss(folder, interrupt):
+    """It stalls in the middle of a fit, and a thread then calls `interrupt` on the driver."""
+
+    def stall():
+        (folder / "stalled").touch()
+        time.sleep(1000)
+
+    def watch():
+        wait_until((folder / "stalled").exists)
+        interrupt()
+
+    threading.Thread(target=watch).start()
+    return Faulty(folder / "calls", stall, (7,))
+
+
 def teams_in(lines):
     """The numbers of workers that the log announced."""
     return [int(found[1]) for line in lines if (found := re.match(r"engine: resident, with (\d+)", line))]

@@ -1,9 +1,5 @@
 """Linked workers over Spark Connect, on two executors."""
 
-import os
-import signal
-import threading
-import time
 from itertools import count
 
 import pytest
@@ -18,6 +14,7 @@ from tests.engines.faults import (
     Faulty,
     assert_calm,
     at_each_report,
+    ctrl_c,
     estimator,
     frame_of,
     freeze_worker,
@@ -25,8 +22,8 @@ from tests.engines.faults import (
     kill_worker,
     logged,
     refusing_address,
+    stalling_loss,
     teams_in,
-    wait_until,
 )
 from tests.frames import to_frame
 
@@ -73,17 +70,9 @@ def test_linked_workers_report_and_checkpoint_between_launches(app, scratch, tmp
 def test_ctrl_c_stops_the_workers_and_the_session_goes_on(app, scratch, tmp_path):
     @app.run
     def _(spark):
-        def stall():
-            (tmp_path / "stalled").touch()
-            time.sleep(1000)
-
-        def interrupt():
-            wait_until((tmp_path / "stalled").exists)
-            os.kill(os.getpid(), signal.SIGINT)
-
-        threading.Thread(target=interrupt).start()
+        loss = stalling_loss(tmp_path, ctrl_c)
         with pytest.raises(KeyboardInterrupt):
-            estimator(Faulty(tmp_path / "calls", stall, (7,))).fit(frame_of(spark))
+            estimator(loss).fit(frame_of(spark))
         with logged() as lines:
             assert_calm(estimator().fit(frame_of(spark)))
         assert teams_in(lines) == [2]

@@ -25,6 +25,7 @@ from tests.engines.faults import (
     assert_calm,
     at_each_report,
     count_call,
+    ctrl_c,
     estimator,
     frame_of,
     freeze_worker,
@@ -35,6 +36,7 @@ from tests.engines.faults import (
     logged,
     refusing_address,
     slots_taken,
+    stalling_loss,
     teams_in,
     wait_until,
 )
@@ -299,20 +301,12 @@ def test_a_loss_that_raises_on_one_worker_is_not_retried(app, tmp_path, engine):
 def test_a_cancelled_fit_stops_and_the_session_goes_on(app, tmp_path, engine, how):
     @app.run
     def _(spark):
-        def stall():
-            (tmp_path / "stalled").touch()
-            time.sleep(1000)
-
-        def interrupt():
-            wait_until((tmp_path / "stalled").exists)
-            spark.sparkContext.cancelAllJobs() if how == "cancel" else os.kill(os.getpid(), signal.SIGINT)
-
-        threading.Thread(target=interrupt).start()
+        loss = stalling_loss(tmp_path, spark.sparkContext.cancelAllJobs if how == "cancel" else ctrl_c)
         with pytest.raises(
             KeyboardInterrupt if how == "ctrl-c" else Exception,
             match="cancelled" if how == "cancel" else None,
         ):
-            estimator(Faulty(tmp_path / "calls", stall, (7,)), engine=engine).fit(frame_of(spark))
+            estimator(loss, engine=engine).fit(frame_of(spark))
         assert_calm(estimator(engine="resident").fit(frame_of(spark)))
 
 

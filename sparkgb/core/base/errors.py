@@ -32,7 +32,7 @@ class EngineError(SparkGBError, RuntimeError):
     """The engine that was asked for cannot run here."""
 
 
-def describe(error: SparkGBError) -> str:
+def describe(error: Exception) -> str:
     """The error as text that `rebuild` reads, since errors cross processes as data."""
     return f"{type(error).__name__}:{error}"
 

@@ -40,7 +40,7 @@ _KINDS = {kind.__name__: kind for kind in (LinkLost, Unreachable, PeerUnreachabl
 
 def describe(error: Exception) -> str:
     if isinstance(error, LinkLost | errors.SparkGBError):
-        return f"{type(error).__name__}:{error}"
+        return errors.describe(error)
     return f"{LinkLost.__name__}:a worker failed with {type(error).__name__}: {str(error)[-300:]}"
 
 
