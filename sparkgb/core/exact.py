@@ -105,19 +105,24 @@ def _polynomial(c: tuple[float, ...], x: float) -> float:
     return low + (middle + high * (x2 * x2)) * (x2 * x2)
 
 
+@inline
+def exp_of(x: float) -> float:
+    """`exp` for kernels."""
+    x = -746.0 if x < -746.0 else 710.0 if x > 710.0 else x
+    rounded = x * 1.4426950408889634 + _ROUNDER
+    twos = rounded - _ROUNDER
+    rest = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
+    series = 1.0 + (rest + rest * rest * _polynomial(_EXP_SERIES, rest))
+    power = np.float64(rounded).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
+    half = power >> 1  # in two steps, since 2**power itself may be out of range
+    series *= np.int64((half + 1023) << 52).view(np.float64)
+    return series * np.int64((power - half + 1023) << 52).view(np.float64)
+
+
 @kernel
 def _exp(values: np.ndarray, results: np.ndarray) -> None:
     for i in range(len(values)):
-        x = values[i]
-        x = -746.0 if x < -746.0 else 710.0 if x > 710.0 else x
-        rounded = x * 1.4426950408889634 + _ROUNDER
-        twos = rounded - _ROUNDER
-        rest = (x - twos * _LN2_HIGH) - twos * _LN2_LOW
-        series = 1.0 + (rest + rest * rest * _polynomial(_EXP_SERIES, rest))
-        power = np.float64(rounded).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
-        half = power >> 1  # in two steps, since 2**power itself may be out of range
-        series *= np.int64((half + 1023) << 52).view(np.float64)
-        results[i] = series * np.int64((power - half + 1023) << 52).view(np.float64)
+        results[i] = exp_of(values[i])
 
 
 @inline

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 
 from pyspark.sql import SparkSession
 
@@ -23,7 +24,16 @@ _recognised: set[str] = set()
 
 
 class Checkpoints:
-    def __init__(self, spark: SparkSession, folder: str, interval: int, identity: str) -> None:
+    def __init__(
+        self,
+        spark: SparkSession,
+        folder: str,
+        interval: int,
+        identity: str,
+        former: Callable[[], str] | None = None,
+    ) -> None:
+        """`former` works out the identity that release 0.1 gave the fit, where that was another."""
+        self._former = former
         self._folder, self._files = folder.rstrip("/"), folders.for_checkpoints(spark, folder)
         self._identity, self._interval = identity, interval
         self._saved = 0
@@ -51,6 +61,8 @@ class Checkpoints:
             found = checkpoint.read(text for text in parts.values() if not _is_cut_short(text))
         except ModelFormatError as error:
             raise ModelFormatError(f"checkpointDir {self._folder}: {error}") from None
+        if self._former and self._identity not in found and found.keys() - running:
+            self._take_former_identity(self._former(), found)
         resumed = found.get(self._identity)
         if resumed or any(self._identity in other.companions for other in found.values()):
             _recognised.update(found.keys() - {self._identity})
@@ -74,6 +86,12 @@ class Checkpoints:
             )
             self._write(f"{self._own_folder}/{self._saved:06d}", text)
             self._saved = len(progress.objective)
+
+    def _take_former_identity(self, former: str, found: dict[str, checkpoint.Resumed]) -> None:
+        if former in found or any(former in other.companions for other in found.values()):
+            _active.append(former)
+            _active.remove(self._identity)
+            self._identity = former
 
     def _write(self, subfolder: str, text: str) -> None:
         self._files.remove(subfolder)  # whatever an earlier run left there, the fit could not resume from it

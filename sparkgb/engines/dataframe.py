@@ -5,6 +5,7 @@ their aggregation. `broadcast` hands out F_m, as the trees that the partitions' 
 """
 
 import math
+import sys
 from collections.abc import Hashable
 from typing import Any
 
@@ -22,6 +23,8 @@ _MOST_TASK_BYTES = 2**30
 
 
 class DataFrameRows:
+    batch_bytes = sys.maxsize  # since each request costs a job
+
     def __init__(self, placement: Placement, partitions: int, shape: RowShape) -> None:
         self._placement, self._partitions, self._shape = placement, partitions, shape
         self._model: Ensemble | None = None

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from sparkgb.core.base.errors import InputChangedError
-from sparkgb.core.base.packing import Arrays, pack, unpack
+from sparkgb.core.base.packing import Arrays, pack, unpack_all
+from sparkgb.core.binned import stored_blocks
+from sparkgb.core.binned.blocks import BLOCK_BYTES
 from sparkgb.core.binned.requests import Request, Result, Together
 from sparkgb.core.data.raw_blocks import RawBlock, Source, read_raw_blocks
 from sparkgb.core.data.schema import Schema
@@ -25,6 +26,7 @@ from sparkgb.engines.spark.passes import Seen, aggregate, merge_answers, merged_
 
 _LEAST_TASK_VALUES = 2**20
 _BLOCKS_PER_PARTITION = 64  # at least, so that the shuffle deals out even shares
+_DEALT_BYTES = 2**18  # for each partition at a time, where rows are dealt out by their keys
 
 Read = Callable[[Iterator[Arrays]], Iterator[Arrays]]  # from a task's records to raw blocks in stored form
 
@@ -48,7 +50,7 @@ class Dataset:
         self.spark = frame.sparkSession
         self.jobs = Jobs(self.spark, options.timeout)
         self.answer_budget = min(options.memory_mb * 2**20 // 2, 256 * 2**20)
-        self._source, self._schema, self._label_kind = source, schema, label_kind
+        self.frame, self.source, self._schema, self._label_kind = frame, source, schema, label_kind
         self._prepared: dict[int, Prepared] = {}
         self._kept: storage.Kept | None = None
         self._cache: DiskCache | None = None
@@ -97,7 +99,7 @@ class Dataset:
     def prepared(self, max_bins: int) -> Prepared:
         if max_bins not in self._prepared:
             first = self._summaries.get(max_bins)
-            found = prepare(self, self._source, self.info, self._schema, self._label_kind, max_bins, first)
+            found = prepare(self, self.source, self.info, self._schema, self._label_kind, max_bins, first)
             self._prepared[max_bins] = found
         return self._prepared[max_bins]
 
@@ -115,15 +117,17 @@ class Dataset:
 
     def check_unchanged(self) -> None:
         """After a job saw other rows. Raises InputChangedError if that is because the input has changed."""
-        self.reduce(CountRows(self._source))
+        self.reduce(CountRows(self.source))
 
     def blocks(self, binner: Binner, partitions: int) -> DataFrame:
         """A new plan each time, so that nothing of an earlier shuffle is used again. Run it only once.
 
-        The shuffle moves whole blocks, so rows that a block holds together stay together.
+        The shuffle moves whole blocks, unless rows have keys: identical ones must then meet.
         """
-        most_rows = self.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
         frame, _, read = self._stored()
+        if binner.keeps_keys:
+            return records.dealt(frame, partial(_to_blocks_by_key, binner, partitions, read), partitions)
+        most_rows = self.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
         return records.transform(frame, partial(_to_blocks, binner, most_rows, read)).repartition(partitions)
 
     def useful_tasks(self, binner: Binner, task_bytes: int) -> int:
@@ -133,7 +137,7 @@ class Dataset:
     def _read(self, frame: DataFrame, request: Together) -> tuple[DataFrame, list[Arrays], int]:
         """The records, the request's answers, and the number of tasks. The user's query may take any time."""
         most_tasks = cluster.reading_tasks(frame, self.count_slots())
-        reading, frame = partial(_to_raw_blocks, self._source, request), frame.coalesce(most_tasks)
+        reading, frame = partial(_to_raw_blocks, self.source, request), frame.coalesce(most_tasks)
         stored = records.make(frame, reading)
         self._kept = storage.keep(stored, self.jobs, may_be_slow=True)
         if self._kept:
@@ -143,7 +147,7 @@ class Dataset:
             answers = records.make(frame, partial(_caching, self._next_cache(), reading))
 
         def read() -> tuple[Arrays | None, Seen]:
-            count, found = cluster.partitions(stored), answers
+            count, found = cluster.partitions(answers), answers  # which plans the query only once
             if count is None and most_tasks * request.answer_bytes > self.answer_budget:
                 count, found = self._slots, merged_into(self._slots, answers, request)
             return merge_answers(found, count or most_tasks, request, self.answer_budget)
@@ -191,10 +195,7 @@ def _caching(
 def _cached(cache: DiskCache, _: Iterator[Arrays]) -> Iterator[Arrays]:
     for partition in cache.partitions():
         with cache.taken(partition) as file:
-            while file and (length := file.read(8)):
-                record = np.empty(int.from_bytes(length, "little"), np.uint8)
-                file.readinto(record)  # type: ignore[attr-defined]
-                yield unpack(record)
+            yield from unpack_all(file) if file else ()
 
 
 def _as_raw_blocks(read: Read, stored: Iterator[Arrays]) -> Iterator[tuple[int, RawBlock]]:
@@ -204,3 +205,11 @@ def _as_raw_blocks(read: Read, stored: Iterator[Arrays]) -> Iterator[tuple[int, 
 def _to_blocks(binner: Binner, most_rows: int, read: Read, stored: Iterator[Arrays]) -> Iterator[Arrays]:
     for _, raw in _as_raw_blocks(read, stored):
         yield from binner.blocks(raw, most_rows)
+
+
+def _to_blocks_by_key(
+    binner: Binner, partitions: int, read: Read, stored: Iterator[Arrays]
+) -> Iterator[tuple[int, Arrays]]:
+    blocks = _to_blocks(binner, BLOCK_BYTES, read, stored)
+    for block in stored_blocks.joined(blocks, min(partitions * _DEALT_BYTES, BLOCK_BYTES)):
+        yield from stored_blocks.by_key(block, partitions)

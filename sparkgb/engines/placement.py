@@ -16,9 +16,10 @@ from pyspark.sql import functions as F
 
 from sparkgb.core.base.errors import EngineError
 from sparkgb.core.base.packing import Arrays
-from sparkgb.core.binned.binning import Layout
 from sparkgb.core.binned.block_file import BlockFile
 from sparkgb.core.binned.blocks import Block, RowShape, joined
+from sparkgb.core.binned.copies import numbered
+from sparkgb.core.binned.layout import Layout
 from sparkgb.core.binned.requests import Request
 from sparkgb.core.binned.round_trees import Ensemble
 from sparkgb.core.prepare.preparation import Binner
@@ -189,7 +190,7 @@ def _current_blocks(load: Load, shared: Any, stored: Iterator[Arrays]) -> Iterat
 
 def _carried_blocks(caches: bool, placed: Placed, stored: Iterator[Arrays]) -> Iterator[tuple[int, Block]]:
     partition = tasks.context().partitionId()
-    blocks = joined(stored, placed.layout, placed.shape)
+    blocks = joined(numbered(stored, tasks.scratch_folder(partition)), placed.layout, placed.shape)
     if not caches:
         yield from ((partition, block) for block in blocks)
     elif block := next(blocks, None):  # a task without rows must not replace its partition's file

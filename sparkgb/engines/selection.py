@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from sparkgb.core.base.errors import EngineError
 from sparkgb.core.binned.blocks import RowShape
 from sparkgb.core.binned.round_trees import Ensemble
+from sparkgb.core.boost import checkpoint
 from sparkgb.core.boost.loop import Plan, boost
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.boost.settings import Settings
@@ -17,6 +20,7 @@ from sparkgb.core.prepare.preparation import Binner, Prepared
 from sparkgb.engines.checkpoints import Checkpoints
 from sparkgb.engines.dataframe import DataFrameRows, partition_count
 from sparkgb.engines.dataset import Dataset
+from sparkgb.engines.migration import former_fingerprint
 from sparkgb.engines.options import DATAFRAME, RESIDENT, Options
 from sparkgb.engines.placement import Placement
 from sparkgb.engines.resident.boosting import Boosting
@@ -33,7 +37,8 @@ def train_on_spark(
 ) -> tuple[Trained, str]:
     """The result, and the name of the engine that finished it."""
     with closing(_SparkEngine(dataset, options)) as engine:
-        trained = train(engine, settings, engine.checkpoints if options.checkpoint_dir else None, watch)
+        checkpoints = partial(engine.checkpoints, settings) if options.checkpoint_dir else None
+        trained = train(engine, settings, checkpoints, watch)
     trained.seconds["place"] -= engine.unreported_seconds
     trained.seconds["boost"] += engine.unreported_seconds
     return trained, engine.name
@@ -48,11 +53,19 @@ class _SparkEngine:
         # Why the driver cannot follow running workers, if it cannot.
         self._not_live = None if cluster.context_of(dataset.spark) else "the session is over Spark Connect"
 
-    def checkpoints(self, identity: str) -> Checkpoints:
-        options = self._options
+    def checkpoints(self, settings: Settings, prepared: Prepared) -> Checkpoints:
+        def former_identity() -> str:
+            info = replace(prepared.info, fingerprint=former_fingerprint(self._dataset))
+            return checkpoint.identity(replace(prepared, info=info), settings)
+
+        options, identity = self._options, checkpoint.identity(prepared, settings)
         assert options.checkpoint_dir
         store = Checkpoints(
-            self._dataset.spark, options.checkpoint_dir, options.checkpoint_interval, identity
+            self._dataset.spark,
+            options.checkpoint_dir,
+            options.checkpoint_interval,
+            identity,
+            former_identity if settings.is_sampled else None,
         )
         if store.needs_a_slot:
             self._not_live = self._not_live or "only a Spark job can write to checkpointDir"

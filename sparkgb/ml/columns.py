@@ -1,11 +1,11 @@
 """From a user's columns to the doubles and strings that the core reads. Only the schema is looked at here."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -14,12 +14,16 @@ from sparkgb.core.data.features import check_sizes
 from sparkgb.core.data.matching import Match, match
 from sparkgb.core.data.names import Names, paths
 from sparkgb.core.data.raw_blocks import Source
-from sparkgb.core.data.roles import COPY, LABEL, OFFSET, ROLES
+from sparkgb.core.data.roles import LABEL, OFFSET, ROLES
 from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
 from sparkgb.engines.spark import cluster
 
 Selected = dict[str, Column]  # under the names that Source describes
 
+_LEAST_GROUP = 8  # columns of one type that travel as an array
+_LEAST_GROUP_IN_A_UDF = (
+    _LEAST_GROUP if hasattr(F, "arrow_udf") else 128
+)  # pandas makes an object of each array
 _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 
 
@@ -31,7 +35,6 @@ class Inputs:
     categorical: tuple[str, ...]
     roles: tuple[tuple[str, str | None], ...]  # each role, and the name of its column
     has_classes: bool
-    numbers_copies: bool
 
     @property
     def label(self) -> str:
@@ -56,7 +59,11 @@ class Field(NamedTuple):
 
 def column(*path: str) -> Column:
     """The column of exactly this name, whatever dots or backticks it has; more names lead into structs."""
-    return F.col(".".join("`" + name.replace("`", "``") + "`" for name in path))
+    return F.col(_quoted(path))
+
+
+def _quoted(path: tuple[str, ...]) -> str:
+    return ".".join("`" + name.replace("`", "``") + "`" for name in path)
 
 
 def check_frame(frame: Any) -> None:
@@ -104,7 +111,7 @@ def _follow(struct: T.StructType, names: Names, path: list[str], role: str) -> F
 def for_training(frame: DataFrame, inputs: Inputs) -> tuple[DataFrame, Source, Schema, str]:
     """The columns that a Dataset reads, their description, and the kind of the label."""
     schema = schema_of(frame, inputs)
-    selected, source = for_scoring(frame, inputs.features, schema, offset=None)
+    selected, source = for_scoring(frame, inputs.features, schema, None, _LEAST_GROUP)
     label = find(frame, inputs.label, "label")
     if not isinstance(inputs.features, str) and label.path in {
         x.path for x in find_all(frame, inputs.features)
@@ -114,17 +121,21 @@ def for_training(frame: DataFrame, inputs: Inputs) -> tuple[DataFrame, Source, S
     source = replace(source, has_classes=inputs.has_classes, declared_classes=declared)
     selected, source = with_roles(frame, selected, source, dict(inputs.roles))
     rows = frame.select(*(value.alias(name) for name, value in selected.items()))
-    return _with_copies(rows) if inputs.numbers_copies else rows, source, schema, _kind(label) or NUMBER
+    return rows, source, schema, _kind(label) or NUMBER
 
 
 def for_scoring(
-    frame: DataFrame, features: str | tuple[str, ...], schema: Schema, offset: str | None
+    frame: DataFrame,
+    features: str | tuple[str, ...],
+    schema: Schema,
+    offset: str | None,
+    least_group: int = _LEAST_GROUP_IN_A_UDF,
 ) -> tuple[Selected, Source]:
     """The columns of a model with this schema, and how to bring them into its order and its codes."""
     if isinstance(features, str):
         selected, source = _vector_input(find(frame, features, "features"), schema)
     else:
-        selected, source = _plain_input(frame, features, schema)
+        selected, source = _plain_input(frame, features, schema, least_group)
     return with_roles(frame, selected, source, {OFFSET: offset})
 
 
@@ -143,14 +154,39 @@ def _vector_input(field: Field, schema: Schema) -> tuple[Selected, Source]:
     return selected, source if is_as_trained else replace(source, match=found)
 
 
-def _plain_input(frame: DataFrame, names: tuple[str, ...], schema: Schema) -> tuple[Selected, Source]:
+def _plain_input(
+    frame: DataFrame, names: tuple[str, ...], schema: Schema, least_group: int
+) -> tuple[Selected, Source]:
     names = in_trained_order(names, schema)
     fields = find_all(frame, names)
     given = _with_levels(Schema(schema.width), dict(enumerate(field.attributes for field in fields)))
     found = match(schema, given, "the data")
-    source = Source({"features": "featuresCols"}, False, schema.width, schema.categorical, has_classes=False)
-    selected = {f"x{place}": _feature(field, place, schema) for place, field in enumerate(fields)}
+    for place, field in enumerate(fields):
+        schema.check_kind(place, _kind(field), field.name)
+    groups = tuple(group for group in _numbers_by_type(fields, schema) if len(group) >= least_group)
+    selected = {
+        f"group{number}": _array_of([fields[place] for place in group]) for number, group in enumerate(groups)
+    }
+    for place in sorted(set(range(len(fields))).difference(*groups)):
+        selected[f"x{place}"] = _feature(fields[place], place, schema)
+    source = Source(
+        {"features": "featuresCols"}, False, schema.width, schema.categorical, False, groups=groups
+    )
     return selected, replace(source, match=found) if found.recodes else source
+
+
+def _numbers_by_type(fields: list[Field], schema: Schema) -> Iterator[tuple[int, ...]]:
+    places, categorical = defaultdict[str, list[int]](list), set(schema.categorical)
+    for place, field in enumerate(fields):
+        if place not in categorical and isinstance(field.dataType, T.NumericType | T.BooleanType):
+            places[field.dataType.simpleString()].append(place)
+    return map(tuple, places.values())
+
+
+def _array_of(fields: list[Field]) -> Column:
+    """Spark plans and sends one array far sooner than its columns."""
+    values = F.array(*(_quoted(field.path) for field in fields))
+    return values if isinstance(fields[0].dataType, T.FloatType) else values.cast("array<double>")
 
 
 def in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
@@ -287,7 +323,6 @@ def _vector_fields(field: Field) -> Selected:
 
 def _feature(field: Field, place: int, schema: Schema) -> Column:
     kind, spark_type, value = _kind(field), field.dataType, field.column
-    schema.check_kind(place, kind, field.name)
     is_whole = isinstance(spark_type, T.IntegralType) or getattr(spark_type, "scale", None) == 0
     if kind == TEXT or (is_whole and place in schema.categorical):
         return value.cast("string")  # a long identifier does not survive as a double
@@ -301,22 +336,3 @@ def _feature(field: Field, place: int, schema: Schema) -> Column:
     if kind == TIMESTAMP:
         return F.unix_micros(value) / 1e6
     return value if isinstance(spark_type, T.FloatType) else value.cast("double")
-
-
-def _with_copies(rows: DataFrame) -> DataFrame:
-    """Number the rows that are equal as the core sees them, so that sampling draws them independently."""
-    nan = F.lit(float("nan"))
-    same = [
-        F.col(name) if kind == "string" else F.coalesce(name, nan)
-        for name, kind in rows.dtypes
-        if name not in ("size", "indices", "values")
-    ]
-    if "values" in rows.columns:
-        entries = F.transform(
-            "values",
-            lambda value, slot: F.struct(
-                F.coalesce(F.get("indices", slot), slot).alias("slot"), F.coalesce(value, nan).alias("value")
-            ),
-        )
-        same.append(F.filter(entries, lambda entry: entry["value"] != 0))
-    return rows.withColumn(COPY, F.row_number().over(Window.partitionBy(*same).orderBy(LABEL)))

@@ -73,7 +73,6 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
             categorical=tuple(self._passed_on(self.categoricalCols) or ()),
             roles=tuple((name, self._optional(role.param)) for name, role in ROLES.items()),
             has_classes=self.hasParam("probabilityCol"),
-            numbers_copies=self._settings().is_sampled,
         )
         if (initial := self._settings().initial) is None:
             return inputs

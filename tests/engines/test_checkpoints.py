@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from tests.data import FEATURES, messy
 from tests.frames import jobs_of, to_frame
 from tests.stores import Faults, mounted
 
-PARTS = (Path(__file__).parent.parent / "saved" / "checkpoint-1.jsonl").read_text().splitlines()
+SAVED = Path(__file__).parent.parent / "saved"
+PARTS = (SAVED / "checkpoint-1.jsonl").read_text().splitlines()
 (FIT,) = checkpoint.read(PARTS)
 
 
@@ -149,3 +151,20 @@ def test_a_checkpoint_that_cannot_be_removed_does_not_fail_a_finished_fit(
     with Checkpoints(spark, str(tmp_path), 1, FIT):
         Faults(monkeypatch, 0, "before", lasts=True)
     assert f"stay in {tmp_path}: the store is down" in caplog.text
+
+
+@pytest.mark.floor
+def test_a_subsampling_fit_goes_on_from_its_checkpoint_of_format_1(spark, tmp_path, caplog):
+    shutil.copytree(SAVED / "checkpoint-1-subsampled", tmp_path / "checkpoints")
+    (saved,) = checkpoint.read(part.read_text() for part in tmp_path.glob("*/*/*/part-*")).values()
+    frame = spark.range(300).selectExpr(
+        "id % 7 AS x", "concat('town ', id % 3) AS town", "id % 2 + 1 AS weight", "id % 7 * 2D AS label"
+    )
+    estimator = GBTRegressor(
+        featuresCols=["x", "town"], weightCol="weight", subsamplingRate=0.5, maxIter=4, maxDepth=2
+    ).setCheckpointDir(tmp_path / "checkpoints")
+    with pytest.raises(InputError, match="data or Params differ"):
+        estimator.fit(frame.limit(299))
+    history = estimator.fit(frame).summary.objectiveHistory
+    assert "resuming after round 2" in caplog.text and history[:3] == saved.objective and len(history) == 5
+    assert not list((tmp_path / "checkpoints").iterdir())

@@ -3,8 +3,11 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
 
 from sparkgb import (
     AdaBoostClassifier,
@@ -13,18 +16,18 @@ from sparkgb import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sparkgb.engines.spark import cluster
+from sparkgb.core.grow import search_sample
+from sparkgb.engines.spark import cluster, records
+from sparkgb.ml import columns
 from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, LogCosh, messy, train
-from tests.frames import cached_files, jobs_of, setting, to_frame
+from tests.frames import cached_files, columns_of, jobs_of, setting, to_frame
 
 floor = pytest.mark.floor
 
 
 def without_spark(estimator, table):
     settings = estimator._settings()
-    if settings.is_sampled:
-        table = table.append_column("copy", [np.ones(len(table))])
     return train(table, estimator.hasParam("probabilityCol"), **vars(settings)).to_json()
 
 
@@ -167,3 +170,42 @@ def test_many_small_partitions_do_not_cost_a_python_task_each(spark, how):
         group = jobs_of(spark, lambda: check(estimator, frame, table))[1]
     store = spark.sparkContext._jsc.sc().statusStore().jobsList(None)  # the newest first
     assert sum(store.apply(place).numCompletedTasks() for place in range(len(group))) < 40
+
+
+@floor
+def test_a_sampled_search_gives_one_model_on_both_engines(spark, tmp_path):
+    table = messy(search_sample.LEAST_ROWS, classes=2)
+    pq.write_table(table, tmp_path / "rows.parquet")
+    frame = spark.read.parquet(str(tmp_path / "rows.parquet"))
+    estimator = GBTClassifier(featuresCols=FEATURES, maxIter=3, maxDepth=2)
+    assert "nextShare" in without_spark(estimator, table)
+    check(estimator, frame, table, engine="resident", numWorkers=3)
+    _, jobs = jobs_of(spark, lambda: check(estimator, frame, table, engine="dataframe", numWorkers=2))
+    assert 2 < sum(job.startswith("sparkgb: round 2,") for job in jobs) <= 4
+
+
+@floor
+@pytest.mark.parametrize("partitions", [1, 7, 200])
+def test_a_route_leads_to_its_partition(spark, partitions):
+    frame = spark.range(1).select(F.posexplode(F.lit(records.routes(partitions))).alias("wanted", "route"))
+    found = frame.repartition(partitions, "route").select("wanted", F.spark_partition_id()).collect()
+    assert [tuple(row) for row in found] == [(place, place) for place in range(partitions)]
+
+
+@floor
+def test_many_columns_of_one_type_are_read_like_few(spark):
+    kinds = ("float", "double", "long", "decimal(9,2)", "boolean")
+    values = {
+        f"{kind[:3]} `{place}.": f"CAST(IF(id % {place + 5} = 0, NULL, id * {place + 3} % 17 / 4) AS {kind})"
+        for place in range(130)
+        for kind in (kinds if place < 9 else kinds[:1])
+    }
+    frame = spark.range(300).select(*(F.expr(sql).alias(name) for name, sql in values.items()))
+    frame = frame.withColumn("label", F.hash(*(columns.column(name) for name in list(values)[:5])) / 1e9)
+    table = pa.Table.from_pylist([row.asDict() for row in frame.collect()])
+    estimator = GBTRegressor(featuresCols=list(values), maxIter=3)
+    check(estimator, frame, table)
+    model = estimator.fit(frame)
+    np.testing.assert_array_equal(
+        columns_of(model.transform(frame), "prediction"), model.booster.predict(table)
+    )

@@ -1,8 +1,8 @@
 """How kernels are compiled.
 
 A kernel calls only kernels of its own file, because Numba's cache misses a change in another file (the
-exception is `exact.log_of`, whose results may never change). It allocates nothing:
-without reference counts it compiles sooner and its helpers cost nothing to call.
+exceptions are `machine`, and `exact.exp_of` and `log_of`, whose results may never change). It allocates
+nothing: without reference counts it compiles sooner and its helpers cost nothing to call.
 """
 
 from collections.abc import Callable

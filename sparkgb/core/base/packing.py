@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +30,26 @@ def pack(arrays: Arrays, squeeze: bool = False, with_length: bool = False) -> by
             flat = words[: _squeeze(flat, words)]
         header.append((name, array.dtype.str, array.shape, flat.size, squeezed))
         parts += [flat.view(np.uint8).data, bytes(-flat.nbytes % 8)]
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    parts = [len(text).to_bytes(8, "little"), text, *parts]
+    parts.insert(0, _header(header))
     return b"".join([sum(map(len, parts)).to_bytes(8, "little"), *parts] if with_length else parts)
+
+
+def pack_into(room: np.ndarray, arrays: Arrays) -> int:
+    """What `pack` returns, with one copy. It gives the size, or 0 if the bytes of `room` are too few."""
+    header = _header([(name, x.dtype.str, x.shape, x.size, False) for name, x in arrays.items()])
+    size = len(header) + sum(array.nbytes + -array.nbytes % 8 for array in arrays.values())
+    if size > len(room):
+        return 0
+    room[: len(header)] = np.frombuffer(header, np.uint8)
+    for name, place in unpack(room).items():
+        place[...] = arrays[name]
+    return size
+
+
+def _header(described: list) -> bytes:
+    text = json.dumps(described).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def unpack(data: bytearray | np.ndarray) -> Arrays:
@@ -46,6 +64,14 @@ def unpack(data: bytearray | np.ndarray) -> Arrays:
             _expand(words, flat)
         arrays[name] = flat.reshape(shape)
     return arrays
+
+
+def unpack_all(file: IO[bytes]) -> Iterator[Arrays]:
+    """The rest of a file whose contents were packed `with_length`."""
+    while length := file.read(8):
+        data = np.empty(int.from_bytes(length, "little"), np.uint8)
+        file.readinto(data)  # type: ignore[attr-defined]
+        yield unpack(data)
 
 
 def with_prefix(prefix: str, arrays: Arrays) -> Arrays:

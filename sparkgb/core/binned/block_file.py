@@ -8,8 +8,8 @@ from typing import IO
 import numpy as np
 
 from sparkgb.core.base.packing import Arrays, by_prefix, pack, unpack, with_prefix
-from sparkgb.core.binned.binning import Layout
 from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.layout import Layout
 
 
 class FiledBlock:

@@ -1,21 +1,23 @@
 """Binned rows with their scores: what the boosting loop's requests read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sparkgb.core import exact
+from sparkgb.core.base.jit import kernel
 from sparkgb.core.base.packing import Arrays
-from sparkgb.core.binned.binning import BinnedRows, Layout
+from sparkgb.core.binned import stored_blocks
+from sparkgb.core.binned.layout import BinnedRows, Layout
 from sparkgb.core.binned.partitioner import RowPartitioner
-from sparkgb.core.binned.round_trees import Ensemble, Splits
+from sparkgb.core.binned.round_trees import Ensemble, Splits, Trees
 from sparkgb.core.data.roles import Targets
 
 BLOCK_BYTES = 16 * 2**20
 
 _SCORES_AT_A_TIME = 2**15
-_BY_ROW = ("tiles", "entries", "label", "weight", "keys", "scores")  # along their last axis
+_OF_LEAVES = -1  # in place of the number of folds that a block's order lists
 
 
 class RowShape(NamedTuple):
@@ -29,24 +31,23 @@ class RowShape(NamedTuple):
 class Block:
     """Some training rows, or some validation rows.
 
-    `stored` holds "tiles", "ends" and "entries" (see BinnedRows), "label" (doubles, or classes as narrow
-    integers), and where they are used "weight", "keys" and "scores". Its "facts" are the fingerprint of the
-    rows, whether they are for validation, and the number of rounds in the scores (-1 before F_0). All else in
-    a block is a cache: the rows' "stats", their "order" by node, and what `state` says of those.
+    `stored` holds the arrays that `stored_blocks` describes. All else in a block is a cache: the rows'
+    "stats", their "order" by node, and what `state` says of those.
     """
 
     def __init__(self, stored: Arrays, layout: Layout) -> None:
         self.layout = layout
-        self.bins = BinnedRows(stored["tiles"], stored["ends"], stored["entries"])
+        self.bins = BinnedRows(stored["dense"], stored["ends"], stored["entries"])
         self.label, self.weight, self.keys = stored["label"], stored.get("weight"), stored.get("keys")
         self.scores = stored["scores"]  # F, as scores x rows
-        self.fingerprint = stored["facts"][:2]
+        self.fingerprint, self.fold_starts = stored["facts"][:2], stored["fold_starts"]
         self.is_validation, self.rounds = bool(stored["facts"][2]), int(stored["facts"][3])
         self.rows = len(self.label)
         self.stats = stored["stats"]  # trees x rows x gradient statistics
         self.stats_key = tuple(stored["stats_key"].tolist()) if "stats_key" in stored else ()
-        self._partitioner = RowPartitioner(self.bins, layout, stored["order"], stored.get("ranges"))
-        self._partitioner_round = int(stored.get("order_round", -1))
+        ranges = stored.get("ranges", np.zeros((0, 2), np.int64))
+        self._partitioner = RowPartitioner(self.bins, layout, stored["order"], ranges)
+        self._order_key = tuple(stored["order_key"].tolist()) if "order_key" in stored else ()
 
     @property
     def nbytes(self) -> int:
@@ -64,7 +65,8 @@ class Block:
         return {
             "facts": np.array([*self.fingerprint, self.is_validation, self.rounds]),
             "stats_key": np.array(self.stats_key, np.float64),
-            "order_round": np.array(self._partitioner_round),
+            "fold_starts": self.fold_starts,
+            "order_key": np.array(self._order_key, np.int64),
             "ranges": self._partitioner.ranges,
         }
 
@@ -86,19 +88,37 @@ class Block:
             self.scores += model.start[:, None]
             self.rounds = 0
         for trees in model.since(self.rounds).rounds:
-            self.partitioner(trees.splits).add_leaves(trees.leaves, trees.weight * trees.values, self.scores)
+            add_leaves(self.leaves(trees), trees.weight * trees.values, self.scores)
             self.rounds += 1
 
-    def partitioner(self, splits: Splits, in_sample: "InSample | None" = None) -> RowPartitioner:
-        """The rows by node, for the trees of the round after the scores."""
-        if self._partitioner_round != self.rounds:
-            self._partitioner.reset(in_sample(self) if in_sample else None)
-            self._partitioner_round = self.rounds
+    def partitioner(self, splits: Splits, folds: int, searched: "Searched") -> RowPartitioner:
+        """The searched rows by node, for the trees of the round after the scores."""
+        if self._order_key != (self.rounds, folds):
+            self._partitioner.reset(searched(self))
+            self._order_key = self.rounds, folds
         self._partitioner.follow(splits)
         return self._partitioner
 
+    def leaves(self, trees: Trees, are_in_scores: bool = False) -> np.ndarray:
+        """Each row's place in `trees.leaves`, as trees x rows, for the next round's trees or the last's."""
+        key = self.rounds - are_in_scores, _OF_LEAVES
+        if self._order_key != key:
+            self._partitioner.find_leaves(trees, is_current=self._order_key[:1] == key[:1])
+            self._order_key = key
+        return self._partitioner.order.reshape(-1, self.rows)
 
-InSample = Callable[[Block], np.ndarray | None]  # by row, or None for all
+
+Searched = Callable[[Block], np.ndarray | None]  # the rows, or None for all
+
+
+@kernel
+def add_leaves(leaves: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
+    """`leaves` is trees x rows, `values` is leaves x outputs, and `scores` is (trees x outputs) x rows."""
+    for tree in range(len(leaves)):
+        for output in range(values.shape[1]):
+            own, own_leaves, own_values = scores[tree + output], leaves[tree], values[:, output]
+            for row in range(len(own)):
+                own[row] += own_values[own_leaves[row]]
 
 
 def working_bytes(scores: int) -> int:
@@ -110,19 +130,8 @@ def joined(
     stored: Iterable[Arrays], layout: Layout, shape: RowShape, limit: int = BLOCK_BYTES
 ) -> Iterator[Block]:
     """Blocks of about `limit` bytes from smaller ones, since each block costs calls and cache misses."""
-    waiting: dict[tuple, tuple[list[Arrays], int]] = {}
-    for arrays in stored:
-        kind = (*arrays["facts"][2:].tolist(), len(arrays["ends"]) > 0)
-        parts, size = waiting.pop(kind, ([], 0))
-        parts.append(arrays)
-        size += arrays["tiles"].nbytes + arrays["entries"].nbytes
-        size += working_bytes(shape.scores) * len(arrays["label"])
-        if size >= limit:
-            yield Block(_with_room(_join(parts), shape), layout)
-        else:
-            waiting[kind] = parts, size
-    for parts, _ in waiting.values():
-        yield Block(_with_room(_join(parts), shape), layout)
+    for whole in stored_blocks.joined(stored, limit, working_bytes(shape.scores)):
+        yield Block(_with_room(stored_blocks.by_fold(whole), shape), layout)
 
 
 def _with_room(stored: Arrays, shape: RowShape) -> Arrays:
@@ -133,15 +142,3 @@ def _with_room(stored: Arrays, shape: RowShape) -> Arrays:
         "order": np.zeros(shape.trees * rows, np.uint32),
         **stored,
     }
-
-
-def _join(parts: Sequence[Arrays]) -> Arrays:
-    first = parts[0]
-    whole = {name: np.concatenate([part[name] for part in parts], -1) for name in _BY_ROW if name in first}
-    before = np.cumsum([0, *(len(part["entries"]) for part in parts[:-1])])
-    ends = [part["ends"][1:] + entries for part, entries in zip(parts, before, strict=True)]
-    whole["ends"] = np.concatenate([first["ends"][:1], *ends])
-    whole["facts"] = np.concatenate(
-        [np.sum([part["facts"][:2] for part in parts], axis=0), first["facts"][2:]]
-    )
-    return whole

@@ -3,64 +3,96 @@
 import numpy as np
 
 from sparkgb.core.base.jit import inline, kernel
-from sparkgb.core.binned.binning import TILE, BinnedRows, Layout
-from sparkgb.core.binned.round_trees import Splits
+from sparkgb.core.base.machine import prefetch
+from sparkgb.core.binned.layout import BinnedRows, Layout
+from sparkgb.core.binned.round_trees import Splits, Trees
+
+_AHEAD = 96  # rows that pass while one is fetched from memory
+_GROUP = 256  # rows that go down a tree together, so that the CPU overlaps their steps
+_TURNS_FOR_A_ROW = 8  # beyond this, a table of all nodes' turns costs more than routing saves
 
 
 class RowPartitioner:
-    """`order` lists the rows once for each tree, so that every node's rows lie together.
+    """`order` has a place for each tree and row, and is in one of two forms.
 
-    A node has two ranges in it: the rows of the round's sample, and the rest. A split only rearranges its
-    node's ranges, so they stay valid for every node above it.
+    While the trees grow, it lists the rows that splits are searched on, so that every node's lie together
+    in its range. A split only rearranges its node's range, so those above it stay valid. When the trees are
+    done, there are no `ranges`, and it holds every row's place among their leaves.
     """
 
-    def __init__(
-        self, bins: BinnedRows, layout: Layout, order: np.ndarray, ranges: np.ndarray | None = None
-    ) -> None:
-        # The tiles' type varies, and Numba 0.57 confuses long tuples that differ only in their first item.
-        self._tiles, self._bins = bins.tiles, (bins.ends, bins.entries, *layout)
-        self._first_dense, self._rows = bins.first_dense(layout), bins.tiles.shape[1]
-        self.order = order
-        # node x (sample, rest) x (start, stop)
-        self.ranges = np.zeros((0, 2, 2), np.int64) if ranges is None else ranges
+    def __init__(self, bins: BinnedRows, layout: Layout, order: np.ndarray, ranges: np.ndarray) -> None:
+        self._bins, self._layout, self._columns = bins, layout, layout.columns(len(bins.ends) > 0)
+        self._rows = len(bins.dense)
+        self.order, self.ranges = order, ranges  # ranges: nodes x (start, stop)
 
-    def reset(self, in_sample: np.ndarray | None = None) -> None:
-        """Put every row into the roots."""
-        rows = size = self._rows
-        trees = self.order.reshape(-1, rows)
-        if in_sample is None:
-            _count_up(trees)
-        else:
-            size = int(np.count_nonzero(in_sample))
-            trees[:, :size], trees[:, size:] = np.flatnonzero(in_sample), np.flatnonzero(~in_sample)
-        self.ranges = np.arange(len(trees))[:, None, None] * rows + np.array([[0, size], [size, rows]])
+    def reset(self, rows: np.ndarray | None) -> None:
+        """Put these rows into the roots, or all."""
+        rows = np.arange(self._rows, dtype=np.uint32) if rows is None else rows
+        trees = self.order.reshape(-1, self._rows)
+        trees[:, : len(rows)] = rows
+        self.ranges = np.arange(len(trees))[:, None] * self._rows + np.array([0, len(rows)])
 
     def follow(self, splits: Splits) -> None:
         """Carry out the splits that are new since the last call."""
         followed = (len(self.ranges) - splits.roots) // 2
-        if followed == len(splits.node):
+        if followed >= len(splits.node):
             return
-        ranges = np.empty((splits.roots + 2 * len(splits.node), 2, 2), np.int64)
+        ranges = np.empty((splits.roots + 2 * len(splits.node), 2), np.int64)
         ranges[: len(self.ranges)] = self.ranges
-        scratch = (
-            np.empty(self._rows + 1, np.uint32),
-            np.empty(self._rows, np.uint8),
-            np.empty(2**16, np.uint8),
-        )
-        sizes = (followed, splits.roots, self._first_dense)
-        _split(sizes, tuple(splits[1:]), self._tiles, self._bins, self.order, ranges, *scratch)
+        spare, turns = np.empty(self._rows + 1, np.uint32), np.empty(2**16, np.uint8)
+        sparse = (self._bins.ends, self._bins.entries, self._layout.zero_bins)
+        _split(followed, self._rules(splits), self._bins.dense, sparse, self.order, ranges, spare, turns)
         self.ranges = ranges
 
-    def add_leaves(self, leaves: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
-        """Add each leaf's values to its rows' scores."""
-        _add_leaves(self.order, self.ranges, leaves, values, scores)
+    def find_leaves(self, trees: Trees, is_current: bool) -> None:
+        """Bring `order` into its second form. It `is_current` if it was these trees that it followed."""
+        splits, leaves = trees.splits, self.order.reshape(-1, self._rows)
+        lists_all = is_current and self.ranges[0, 1] == self._rows
+        if lists_all or not self._route(trees, leaves):
+            if not lists_all:
+                self.reset(None)
+            self.follow(splits)
+            _number_rows(self.order.copy(), self.ranges[trees.leaves], leaves)
+        self.ranges = self.ranges[:0]
+
+    def _route(self, trees: Trees, leaves: np.ndarray) -> bool:
+        """Send all rows down the trees, which is faster than listing them. It needs dense rows."""
+        splits, columns = trees.splits, self._columns
+        if len(self._bins.ends):
+            return False
+        taken = np.flatnonzero(trees.gains)
+        sizes = columns.sizes[columns.of_feature[splits.feature[taken]]]
+        if sizes.sum() > _TURNS_FOR_A_ROW * self._rows:
+            return False
+        # For each node: its column, where its turns start, its left child, and its place among the leaves.
+        # A leaf has turns that are all 0, and is its own left child.
+        nodes, inner = np.zeros((len(trees.covers), 4), np.uint32), splits.node[taken]
+        nodes[:, 2], nodes[trees.leaves, 3] = 4 * np.arange(len(nodes)), np.arange(len(trees.leaves))
+        starts = np.cumsum([columns.sizes.max(initial=1), *sizes])
+        nodes[inner, 0], nodes[inner, 1] = columns.of_feature[splits.feature[taken]], starts[:-1]
+        nodes[inner, 2] = 4 * (splits.roots + 2 * taken)
+        turns = np.zeros(starts[-1], np.uint8)
+        _tabulate(taken, starts, self._rules(splits), turns)
+        _route(self._bins.dense, nodes.reshape(-1), turns, trees.depth, leaves)
+        return True
+
+    def _rules(self, splits: Splits) -> tuple:
+        columns = self._columns
+        return (*splits, self._layout.offsets, columns.of_feature, columns.strides, columns.sizes)
 
 
-@kernel
-def _count_up(trees: np.ndarray) -> None:
-    for tree in range(trees.shape[0]):
-        for row in range(trees.shape[1]):
-            trees[tree, row] = row
+@inline
+def _write_turns(rules: tuple, split: int, turns: np.ndarray) -> None:
+    """For each value of the split's column, or each bin of a sparse feature: 1 to go right."""
+    _, _, features, mask_starts, masks, offsets, columns, strides, sizes = rules
+    feature, mask = features[split], masks[mask_starts[split] :]
+    bins, stride = np.int64(offsets[feature + 1] - offsets[feature]), strides[feature]
+    place = passed = 0
+    for value in range(bins if columns[feature] < 0 else sizes[columns[feature]]):
+        turns[value] = 1 - ((mask[place >> 3] >> (place & 7)) & 1)
+        passed += 1
+        if passed == stride:
+            place, passed = (place + 1 if place + 1 < bins else 0), 0
 
 
 @inline
@@ -78,66 +110,79 @@ def _sparse_bin(entries: np.ndarray, first: int, last: int, zero_bin: int) -> in
 
 @kernel
 def _split(
-    sizes: tuple,
-    splits: tuple,
-    tiles: np.ndarray,
-    bins: tuple,
+    followed: int,
+    rules: tuple,
+    dense: np.ndarray,
+    sparse: tuple,
     order: np.ndarray,
     ranges: np.ndarray,
     spare: np.ndarray,
     turns: np.ndarray,
-    goes_left: np.ndarray,
 ) -> None:
     """Carry out the new splits: a stable partition of each node's rows in `order`, which fills in `ranges`.
 
-    `spare` and `turns` are scratch with a place for each row, and `goes_left` with one for each bin.
+    `spare` is scratch with a place for each row, and `turns` with one for each value of a column.
     """
-    followed, roots, first_dense = sizes
-    nodes, features, mask_starts, masks = splits
-    ends, entries, offsets, zero_bins = bins
-    bits = np.iinfo(tiles.dtype).bits // TILE
+    roots, nodes, features, _, _, offsets, columns, _, _ = rules
+    ends, entries, zero_bins = sparse
+    width, last_place = np.uint64(dense.shape[1]), np.uint64(len(order) - 1)
     for split in range(followed, len(nodes)):
-        feature = features[split]
-        first, last = np.int64(offsets[feature]), np.int64(offsets[feature + 1]) - 1
-        for bit in range(last - first + 1):
-            goes_left[bit] = (masks[mask_starts[split] + (bit >> 3)] >> (bit & 7)) & 1
-        place = feature - first_dense
-        shift, mask = np.uint64(place % TILE * bits), np.uint64((1 << bits) - 1)
-        for part in range(2):
-            start, stop = ranges[nodes[split], part, 0], ranges[nodes[split], part, 1]
-            rows = order[start:stop]
-            # Looking the rows up in a loop of their own lets the CPU wait for many cache misses at once.
-            if place >= 0:
-                tile = tiles[place // TILE]
-                for at in range(len(rows)):
-                    turns[at] = goes_left[(tile[rows[at]] >> shift) & mask]
+        feature, start, stop = features[split], ranges[nodes[split], 0], ranges[nodes[split], 1]
+        if start < stop:
+            _write_turns(rules, split, turns)
+        column, first, last = columns[feature], np.int64(offsets[feature]), np.int64(offsets[feature + 1]) - 1
+        left, right = np.uint64(start), np.uint64(0)
+        for at in range(start, stop):
+            row = order[np.uint64(at)]
+            if column >= 0:
+                prefetch(dense, order[min(np.uint64(at + _AHEAD), last_place)] * width + np.uint64(column))
+                turn = np.uint64(turns[dense[row, np.uint64(column)]])
             else:
-                for at in range(len(rows)):
-                    own = entries[ends[rows[at]] : ends[rows[at] + 1]]
-                    turns[at] = goes_left[_sparse_bin(own, first, last, zero_bins[feature]) - first]
-            left, right = np.uint64(start), np.uint64(0)
-            for at in range(len(rows)):
-                # Written to both sides and counted on one, since a branch here would be a coin toss.
-                row, is_left = rows[at], np.uint64(turns[at])
-                order[left] = spare[right] = row
-                left += is_left
-                right += np.uint64(1) - is_left
-            rest = order[left:]
-            for at in range(np.int64(right)):
-                rest[at] = spare[at]
-            child = roots + 2 * split
-            ranges[child, part, 0], ranges[child, part, 1] = start, left
-            ranges[child + 1, part, 0], ranges[child + 1, part, 1] = left, stop
+                own = entries[ends[row] : ends[row + 1]]
+                turn = np.uint64(turns[_sparse_bin(own, first, last, zero_bins[feature]) - first])
+            # Written to both sides and counted on one, since a branch here would be a coin toss.
+            order[left] = spare[right] = row
+            left += np.uint64(1) - turn
+            right += turn
+        rest = order[left:]
+        for at in range(np.int64(right)):
+            rest[at] = spare[at]
+        child = roots + 2 * split
+        ranges[child, 0], ranges[child, 1] = start, left
+        ranges[child + 1, 0], ranges[child + 1, 1] = left, stop
 
 
 @kernel
-def _add_leaves(
-    order: np.ndarray, ranges: np.ndarray, leaves: np.ndarray, values: np.ndarray, scores: np.ndarray
-) -> None:
-    for leaf in range(len(leaves)):
-        for part in range(2):
-            start, stop = ranges[leaves[leaf], part, 0], ranges[leaves[leaf], part, 1]
-            for output in range(values.shape[1]):
-                score, value = np.uint64(start // scores.shape[1] + output), values[leaf, output]
-                for position in range(start, stop):
-                    scores[score, order[np.uint64(position)]] += value
+def _number_rows(order: np.ndarray, ranges: np.ndarray, leaves: np.ndarray) -> None:
+    for leaf in range(len(ranges)):
+        start, stop = ranges[leaf, 0], ranges[leaf, 1]
+        own = leaves[min(start // leaves.shape[1], len(leaves) - 1)]
+        for at in range(start, stop):
+            own[order[np.uint64(at)]] = leaf
+
+
+@kernel
+def _tabulate(splits: np.ndarray, starts: np.ndarray, rules: tuple, turns: np.ndarray) -> None:
+    for place in range(len(splits)):
+        _write_turns(rules, splits[place], turns[starts[place] :])
+
+
+@kernel
+def _route(dense: np.ndarray, nodes: np.ndarray, turns: np.ndarray, depth: int, leaves: np.ndarray) -> None:
+    """A node is known by where its four numbers start."""
+    one, two, three, width = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(dense.shape[1])
+    for start in range(0, len(dense), _GROUP):
+        rows = dense[start : start + _GROUP]
+        for tree in range(len(leaves)):
+            at = leaves[tree, start : start + _GROUP]
+            for row in range(len(at)):
+                at[row] = 4 * tree
+            for level in range(depth):
+                for row in range(len(at)):
+                    node = np.uint64(at[row])
+                    turn = turns[nodes[node + one] + rows[row, nodes[node]]]
+                    at[row] = nodes[node + two] + (np.uint64(turn) << two)
+                for row in range(_GROUP * level // depth, _GROUP * (level + 1) // depth):
+                    prefetch(rows, np.uint64(_GROUP + row) * width)
+            for row in range(len(at)):
+                at[row] = nodes[at[row] + three]

@@ -106,5 +106,7 @@ class Reducer(Protocol):
 class Rows(Reducer, Protocol):
     """Binned rows, wherever they live."""
 
+    batch_bytes: int  # the most of an answer that is worth asking for at once
+
     def broadcast(self, model: Ensemble) -> None:
         """Hand F_m to every worker: later requests see its scores."""

@@ -1,11 +1,13 @@
 """Trees as training sees them: over bins, and one round at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.layout import FOLDS
 
 
 class Splits(NamedTuple):
@@ -21,9 +23,6 @@ class Splits(NamedTuple):
     def none(roots: int) -> "Splits":
         return Splits(roots, *(np.zeros(0, dtype) for dtype in (np.int32, np.int32, np.int64, np.uint8)))
 
-    def goes_left(self, split: int, bins: int) -> np.ndarray:
-        return np.unpackbits(self.masks[self.mask_starts[split] :], count=bins, bitorder="little") == 1
-
 
 class Trees(NamedTuple):
     """One round's trees: one for each score, or a single tree whose leaves hold all scores."""
@@ -33,7 +32,10 @@ class Trees(NamedTuple):
     covers: np.ndarray  # by node: the sum of weight x hessian
     leaves: np.ndarray  # int32 nodes
     values: np.ndarray  # leaves x outputs
+    depth: int
     weight: float = 1.0  # stepSize x rho
+    next_folds: int = FOLDS  # how many the next round searches for its splits
+    leaf_weights: np.ndarray = np.zeros(0)  # of the training rows; known once those have moved on
 
     def to_arrays(self) -> Arrays:
         fields = self._asdict()
@@ -42,8 +44,8 @@ class Trees(NamedTuple):
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Trees":
         splits = Splits(int(arrays["roots"]), *(arrays[name] for name in Splits._fields[1:]))
-        gains, covers, leaves, values = (arrays[name] for name in Trees._fields[1:-1])
-        return Trees(splits, gains, covers, leaves, values, float(arrays["weight"]))
+        parts: Iterator[Any] = (arrays[name] for name in Trees._fields[1:])
+        return Trees(splits, *(part if part.ndim else part.item() for part in parts))
 
 
 @dataclass(frozen=True)

@@ -3,50 +3,52 @@
 import numpy as np
 
 from sparkgb.core.binned.binning import Binning
+from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.binned.round_trees import Trees
 from sparkgb.core.model.trees import Tree
 
 
 def from_bins(trees: Trees, binning: Binning) -> list[Tree]:
-    split_of = {int(trees.splits.node[split]): split for split in np.flatnonzero(trees.gains).tolist()}
-    values = np.zeros((len(trees.covers), trees.values.shape[1]))
+    split_of = np.full(len(trees.covers), -1)
+    taken = np.flatnonzero(trees.gains)
+    split_of[trees.splits.node[taken]] = taken
+    values, weights = np.zeros((len(trees.covers), trees.values.shape[1])), np.zeros(len(trees.covers))
     values[trees.leaves] = trees.values + 0.0  # which turns -0 into 0
-    return [_tree_at(root, trees, split_of, values, binning) for root in range(trees.splits.roots)]
-
-
-def _tree_at(root: int, trees: Trees, split_of: dict[int, int], values: np.ndarray, binning: Binning) -> Tree:
-    splits, offsets = trees.splits, binning.layout.offsets
-    nodes = [root]  # breadth first
-    for node in nodes:
-        if node in split_of:
-            left = splits.roots + 2 * split_of[node]
-            nodes += [left, left + 1]
-    tree = Tree(
-        weight=trees.weight,
-        feature=np.full(len(nodes), -1),
-        threshold=np.zeros(len(nodes)),
-        missing_left=np.zeros(len(nodes), bool),
-        categories={},
-        gain=np.zeros(len(nodes)),
-        cover=trees.covers[nodes],
-        value=values[nodes],
-    )
-    for place, node in enumerate(nodes):
-        if (split := split_of.get(node)) is None:
-            continue
-        binned = splits.feature[split]
-        first_bin, feature = int(offsets[binned]), int(binning.origins[binned])
-        goes_left = splits.goes_left(split, int(offsets[binned + 1]) - first_bin)
-        missing_left = goes_left[-1]
-        tree.feature[place], tree.missing_left[place], tree.gain[place] = (
-            feature,
-            missing_left,
-            trees.gains[split],
+    weights[trees.leaves] = trees.leaf_weights
+    found = []
+    for root in range(trees.splits.roots):
+        levels = [np.array([root])]
+        while len(splits := split_of[levels[-1]][split_of[levels[-1]] >= 0]):
+            levels.append((trees.splits.roots + 2 * splits[:, None] + np.arange(2)).reshape(-1))
+        nodes = np.concatenate(levels)
+        tree = Tree(
+            weight=trees.weight,
+            feature=np.full(len(nodes), -1),
+            threshold=np.zeros(len(nodes)),
+            missing_left=np.zeros(len(nodes), bool),
+            categories={},
+            gain=np.zeros(len(nodes)),
+            cover=trees.covers[nodes],
+            value=values[nodes],
+            leaf_weight=weights[nodes],
+            next_share=trees.next_folds / FOLDS,
         )
-        if binned < binning.layout.numeric:
-            last_left_bin = first_bin + np.count_nonzero(goes_left[:-1]) - 1
-            tree.threshold[place] = binning.edges[last_left_bin]
-        else:
-            words, codes = binning.categories[feature], np.flatnonzero(goes_left != missing_left)
-            tree.categories[place] = tuple(words[code] for code in codes.tolist())
-    return tree
+        _fill_splits(tree, split_of[nodes], trees, binning)
+        found.append(tree)
+    return found
+
+
+def _fill_splits(tree: Tree, split_of: np.ndarray, trees: Trees, binning: Binning) -> None:
+    places, offsets = np.flatnonzero(split_of >= 0), binning.layout.offsets
+    splits = split_of[places]
+    binned, goes_left = trees.splits.feature[splits], np.unpackbits(trees.splits.masks, bitorder="little")
+    first_bits = 8 * trees.splits.mask_starts[splits]
+    missing_bits = first_bits + offsets[binned + 1] - offsets[binned] - 1
+    tree.feature[places], tree.gain[places] = binning.origins[binned], trees.gains[splits]
+    tree.missing_left[places] = goes_left[missing_bits]
+    is_numeric, before = binned < binning.layout.numeric, np.cumsum(goes_left, dtype=np.int64) - goes_left
+    last_left_bins = offsets[binned] + before[missing_bits] - before[first_bits] - 1
+    tree.threshold[places[is_numeric]] = binning.edges[last_left_bins[is_numeric]]
+    for place, first, missing in np.stack([places, first_bits, missing_bits], 1)[~is_numeric].tolist():
+        words, codes = binning.categories[tree.feature[place]], goes_left[first:missing] != goes_left[missing]
+        tree.categories[place] = tuple(map(words.__getitem__, np.flatnonzero(codes).tolist()))

@@ -9,9 +9,11 @@ import numpy as np
 
 from sparkgb.core import exact
 from sparkgb.core.base.errors import LossError
+from sparkgb.core.base.jit import kernel
 from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.requests import Request
+from sparkgb.core.binned.round_trees import Trees
 from sparkgb.core.boost.metrics import Metric
 from sparkgb.core.grow.gradients import Gradients, GradientTotals
 from sparkgb.core.grow.rules import Rules
@@ -24,6 +26,7 @@ class Evaluation(NamedTuple):
     objective: float  # the mean loss of the training rows
     validation: float | None
     totals: GradientTotals
+    leaf_weights: np.ndarray  # of the training rows, in the last round's trees
 
 
 class Evaluate(Request[Evaluation]):
@@ -31,24 +34,30 @@ class Evaluate(Request[Evaluation]):
 
     description = "pseudo-residuals"
 
-    def __init__(self, gradients: Gradients, rules: Rules, weight: Fraction, metric: Metric | None) -> None:
+    def __init__(
+        self, gradients: Gradients, rules: Rules, weight: Fraction, metric: Metric | None, last: Trees | None
+    ) -> None:
+        """The `last` trees are in the scores already."""
+        self._last, self._leaves = last, len(last.leaves) if last else 0
         self._gradients, self._weight, self._metric = gradients, weight, metric
         self._row_weight, self._sums_squares = rules.row_weight, rules.needs_chance_gain
         self.likely_next = SumHistograms.of_roots(gradients, rules.layout.bins)
-        self.answer_bytes = 4096 + (metric.new_sums().nbytes if metric else 0)
+        self.answer_bytes = 4096 + 8 * self._leaves + (metric.new_sums().nbytes if metric else 0)
 
     def compute(self, blocks: Iterable[Block]) -> Arrays:
         sums = np.stack([exact.new_sum()] * 4)
         metric_sums = self._metric.new_sums() if self._metric else np.zeros(0, np.int64)
+        leaf_weights = np.zeros(self._leaves, np.int64)
         with np.errstate(all="ignore"):
             for block in blocks:
                 if not block.is_validation:
                     self._add_training(block, sums)
+                    self._weigh_leaves(block, leaf_weights)
                 elif self._metric is not None:
                     for rows in block.row_ranges():
                         weight = None if block.weight is None else block.weight[rows]
                         self._metric.add(metric_sums, block.targets(rows), block.scores[:, rows], weight)
-        return {"sums": sums, "metric": metric_sums}
+        return {"sums": sums, "metric": metric_sums, "leaves": leaf_weights}
 
     def finish(self, answer: Arrays) -> Evaluation:
         sums = answer["sums"]
@@ -61,9 +70,16 @@ class Evaluate(Request[Evaluation]):
                     f"{self._gradients.round} rounds; check the labels and offsets, or lower stepSize"
                 )
         validation = self._metric.result(answer["metric"]) if self._metric else None
+        totals = GradientTotals(residual, hessian, 0.0 if math.isnan(square) else square)
         return Evaluation(
-            objective, validation, GradientTotals(residual, hessian, 0.0 if math.isnan(square) else square)
+            objective, validation, totals, answer["leaves"] / self._gradients.total_weight_scale
         )
+
+    def _weigh_leaves(self, block: Block, totals: np.ndarray) -> None:
+        if self._last is not None:
+            weight = np.zeros(0) if block.weight is None else block.weight
+            leaves = block.leaves(self._last, are_in_scores=True)
+            _add_weights(leaves, weight, self._gradients.total_weight_scale, totals)
 
     def _add_training(self, block: Block, sums: np.ndarray) -> None:
         for rows, (value, gradient, hessian) in self._gradients.compute(block):
@@ -78,3 +94,11 @@ class Evaluate(Request[Evaluation]):
             if self._sums_squares:
                 relative = size if block.weight is None else size / self._row_weight
                 exact.add_to_sum(sums[_SQUARE], size * relative)
+
+
+@kernel
+def _add_weights(leaves: np.ndarray, weight: np.ndarray, scale: float, totals: np.ndarray) -> None:
+    """`leaves` is trees x rows. An empty `weight` stands for all ones."""
+    for own in leaves:
+        for row in range(len(own)):
+            totals[own[row]] += np.int64(np.rint(weight[row] * scale) if len(weight) else scale)

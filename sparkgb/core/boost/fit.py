@@ -1,5 +1,6 @@
 """One fit, as the driver sees it: from settings and prepared rows to a plan, and on to a model."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -8,6 +9,7 @@ import numpy as np
 
 from sparkgb.core import exact
 from sparkgb.core.base.errors import InputError
+from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.binned.round_trees import Ensemble
 from sparkgb.core.binned.unbinning import from_bins
@@ -21,6 +23,7 @@ from sparkgb.core.boost.metrics import METRICS, Metric, Validation
 from sparkgb.core.boost.progress import Progress, Stopping
 from sparkgb.core.boost.settings import NEWTON, Settings
 from sparkgb.core.data.roles import LABEL, OFFSET, VALIDATION
+from sparkgb.core.grow import search_sample
 from sparkgb.core.grow.gradients import Gradients
 from sparkgb.core.grow.grower import histogram_bytes
 from sparkgb.core.grow.rules import Rules, features_per_node
@@ -58,6 +61,7 @@ class Fit:
             self._scores,
             self._earlier.predictor if self._earlier else None,
             settings.is_sampled,
+            settings.samples_search and prepared.info.rows >= search_sample.LEAST_ROWS,
             prepared.info.row_weight,
         )
 
@@ -91,6 +95,7 @@ class Fit:
         )
         # Blocks come with an earlier model's scores, and those hold its base score.
         progress = Progress(stopping, Ensemble(np.zeros(len(base_score)) if earlier else base_score))
+        progress.folds = self._first_folds(rules)
         if self._resumed:
             self._resumed.restore(progress)
         return plan, progress
@@ -111,6 +116,14 @@ class Fit:
             return self._resumed.chosen
         chosen = self._loss.choose(self._settings, rows, stops_early=bool(self._validation_weight))
         return replace(chosen, step_size=self._resumed.booster.step_size) if self._resumed else chosen
+
+    def _first_folds(self, rules: Rules) -> int:
+        if not self.binner.has_folds:
+            return FOLDS
+        folds = search_sample.fewest_folds(rules, self._prepared.info.rows * self._settings.sample_rate)
+        if self._earlier and self._earlier.trees:
+            return max(folds, math.ceil(self._earlier.trees[-1].next_share * FOLDS))
+        return folds
 
     def _weigh_validation(self) -> tuple[Fraction, float]:
         """The weight of the validation rows that count, and the share in classes that training lacks."""

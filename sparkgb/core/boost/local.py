@@ -12,20 +12,24 @@ import pyarrow as pa
 
 from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.blocks import RowShape, joined
+from sparkgb.core.binned.copies import numbered
 from sparkgb.core.binned.held_blocks import HeldBlocks
 from sparkgb.core.binned.requests import Request, Result
 from sparkgb.core.binned.round_trees import Ensemble
+from sparkgb.core.binned.stored_blocks import by_key
 from sparkgb.core.boost.loop import Plan, boost
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.data.features import kind_of
 from sparkgb.core.data.raw_blocks import Source, read_raw_blocks
-from sparkgb.core.data.roles import LABEL, NOT_FEATURES
+from sparkgb.core.data.roles import LABEL, ROLES
 from sparkgb.core.data.schema import NUMBER, TEXT, Schema
 from sparkgb.core.prepare.counting import CountRows
 from sparkgb.core.prepare.preparation import Binner, Prepared, prepare
 
 
 class LocalRows:
+    batch_bytes = HeldBlocks.batch_bytes
+
     def __init__(self, workers: Iterable[Iterable[Any]]) -> None:
         self._workers = [HeldBlocks(list(blocks)) for blocks in workers]
 
@@ -42,7 +46,7 @@ class LocalEngine:
 
     def __init__(self, tables: Sequence[pa.Table], has_classes: bool) -> None:
         fields = tables[0].schema
-        features = [field for field in fields if field.name not in NOT_FEATURES]
+        features = [field for field in fields if field.name not in ROLES]
         is_vector = [field.name for field in features] == ["size", "indices", "values"]
         self._schema = Schema(0) if is_vector else _schema_of(features)
         if not is_vector:
@@ -50,7 +54,7 @@ class LocalEngine:
             tables = [
                 table.rename_columns([numbered.get(name, name) for name in fields.names]) for table in tables
             ]
-        names = {name: name for name in ("features", *fields.names) if name in ("features", *NOT_FEATURES)}
+        names = {name: name for name in ("features", *fields.names) if name in ("features", *ROLES)}
         self._source = Source(
             names, is_vector, self._schema.width or None, self._schema.categorical, has_classes
         )
@@ -63,7 +67,12 @@ class LocalEngine:
         return prepare(rows, self._source, info, self._schema, self._label_kind, max_bins)
 
     def stored_blocks(self, binner: Binner) -> list[list[Arrays]]:
-        return [[block for raw in own for block in binner.blocks(raw)] for own in self._raw_blocks]
+        """Rows with keys are dealt out anew, as Spark's shuffle would do."""
+        stored = [[block for raw in own for block in binner.blocks(raw)] for own in self._raw_blocks]
+        if not binner.keeps_keys:
+            return stored
+        dealt = [part for own in stored for block in own for part in by_key(block, len(stored))]
+        return [list(numbered(block for to, block in dealt if to == worker)) for worker in range(len(stored))]
 
     def rows(self, binner: Binner, shape: RowShape) -> LocalRows:
         return LocalRows(joined(own, binner.binning.layout, shape) for own in self.stored_blocks(binner))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.binned.round_trees import Ensemble, Trees
 
 
@@ -45,6 +46,7 @@ class Progress:
     objective: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
     has_ended: bool = False
+    folds: int = FOLDS  # how many the next round searches for its splits
     _improved_at: int = 0
 
     @property
@@ -64,7 +66,7 @@ class Progress:
 
     def record(self, report: Report) -> None:
         if report.trees is not None:
-            self.model = self.model.plus(report.trees)
+            self.model, self.folds = self.model.plus(report.trees), report.trees.next_folds
         if report.trees is not None or not self.objective:
             self.extend_history(report.objective, report.validation)
         self.has_ended = report.is_last

@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from sparkgb.core.binned.requests import Reducer
-from sparkgb.core.boost import checkpoint
 from sparkgb.core.boost.checkpoint import Resumed
 from sparkgb.core.boost.defaults import Chosen
 from sparkgb.core.boost.fit import Fit
@@ -49,14 +48,14 @@ class Trained(NamedTuple):
 def train(
     engine: Engine,
     settings: Settings,
-    checkpoints_of: Callable[[str], AbstractContextManager[CheckpointStore]] | None = None,
+    checkpoints_of: Callable[[Prepared], AbstractContextManager[CheckpointStore]] | None = None,
     watch: Callable[[Progress], None] = lambda progress: None,
 ) -> Trained:
-    """`checkpoints_of` gets the fit's identity. `watch` is called after each round."""
+    """`watch` is called after each round."""
     started = time.perf_counter()
     prepared = engine.prepared(settings.max_bins)
     bins_found, first_report = time.perf_counter(), math.inf
-    store = checkpoints_of(checkpoint.identity(prepared, settings)) if checkpoints_of else nullcontext()
+    store = checkpoints_of(prepared) if checkpoints_of else nullcontext()
     with store as checkpoints:
         fit = Fit(prepared, settings, checkpoints.load() if checkpoints else None)
         plan, progress = fit.begin(partial(engine.rows_at, fit.binner))

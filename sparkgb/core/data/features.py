@@ -1,6 +1,6 @@
 """Raw feature values, and how Arrow columns and NumPy matrices become them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,10 +42,15 @@ class Sparse(NamedTuple):
         return np.repeat(np.arange(len(self.ends) - 1), np.diff(self.ends))
 
     def take(self, rows: np.ndarray) -> "Sparse":
-        lengths = self.ends[rows + 1] - self.ends[rows]
-        ends = np.concatenate([[0], np.cumsum(lengths)])
-        entries = np.arange(ends[-1]) + np.repeat(self.ends[rows] - ends[:-1], lengths)
+        ends, entries = take_runs(self.ends, rows)
         return Sparse(ends, self.indices[entries], self.values[entries])
+
+
+def take_runs(ends: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For some of the compressed rows that `ends` bounds: their own ends, and the places of their entries."""
+    lengths = ends[rows + 1] - ends[rows]
+    taken = np.concatenate([[0], np.cumsum(lengths)])
+    return taken, np.arange(taken[-1]) + np.repeat(ends[rows] - taken[:-1], lengths)
 
 
 @dataclass
@@ -142,15 +147,21 @@ def spelling(number: float) -> str:
     return repr(float(str(np.float32(number))) if is_narrow else number)
 
 
-def from_columns(columns: Sequence[pa.Array], categorical: Sequence[int]) -> Features:
-    numbers = np.zeros((len(columns), len(columns[0])))
+def from_columns(
+    columns: Mapping[int, pa.Array],
+    categorical: Sequence[int],
+    grouped: Mapping[tuple[int, ...], pa.Array] = {},
+) -> Features:
+    """Each feature has a column of its own, or is in a group whose column holds a list of numbers a row."""
+    rows, width = len([*columns.values(), *grouped.values()][0]), len(columns) + sum(map(len, grouped))
+    numbers = np.zeros((width, rows))
     text = {feature: as_text(columns[feature]) for feature in categorical}
-    for feature, column in enumerate(columns):
-        if feature not in text and (column.null_count < len(column)):
-            numbers[feature] = as_numbers(column)
-        elif feature not in text:
-            numbers[feature] = np.nan
-    return Features(len(columns[0]), len(columns), numbers, text)
+    for feature, column in columns.items():
+        if feature not in text:
+            numbers[feature] = as_numbers(column) if column.null_count < rows else np.nan
+    for group, lists in grouped.items():
+        numbers[list(group)] = as_numbers(lists.flatten()).reshape(rows, len(group)).T
+    return Features(rows, width, numbers, text)
 
 
 def from_numbers(numbers: np.ndarray | Sparse, width: int, categorical: Sequence[int]) -> Features:

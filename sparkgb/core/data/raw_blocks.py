@@ -10,7 +10,7 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.packing import Arrays, by_prefix, from_words, to_words, with_prefix
 from sparkgb.core.data.features import Features, Sparse, Text, as_numbers, as_text, from_columns, from_vectors
 from sparkgb.core.data.matching import Match
-from sparkgb.core.data.roles import LABEL, NOT_FEATURES, OFFSET, VALIDATION, WEIGHT
+from sparkgb.core.data.roles import LABEL, OFFSET, ROLES, VALIDATION, WEIGHT
 from sparkgb.core.data.row_keys import RowKeys
 
 RAW_BLOCK_BYTES = 8 * 2**20
@@ -22,7 +22,7 @@ class Source:
     """Describes the Arrow batches of a fit.
 
     Their columns are "x0", "x1", ... or the vector fields "size", "indices" and "values"; then one for each
-    role that is in use, under the role's name.
+    role that is in use, under the role's name. Numeric features may also come in lists, "group0" and so on.
     """
 
     names: dict[str, str]  # the user's name for "features" and for each role
@@ -32,6 +32,7 @@ class Source:
     has_classes: bool
     declared_classes: int = 0  # by the label's ML metadata
     match: Match | None = None  # where a model's features are, if the input is not laid out as in training
+    groups: tuple[tuple[int, ...], ...] = ()  # the features in each list
 
 
 @dataclass
@@ -124,7 +125,9 @@ def _regroup(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.T
     for batch in batches:
         if not len(batch):
             continue
-        row_bytes = max(batch.nbytes // len(batch), 8 * batch.num_columns, 128)
+        row_bytes = max(
+            batch.nbytes // len(batch), 8 * (batch.num_columns + sum(map(len, source.groups))), 128
+        )
         while len(batch):
             rows = min(len(batch), room // row_bytes + 1)
             waiting.append(batch.slice(0, rows))
@@ -142,8 +145,9 @@ def read_features(columns: dict[str, pa.Array], source: Source) -> Features:
         fields = (columns["size"], columns["indices"], columns["values"])
         features = from_vectors(*fields, source.names["features"], source.width, source.categorical)
     else:
-        arrays = [columns[f"x{feature}"] for feature in range(source.width or 0)]
-        features = from_columns(arrays, source.categorical)
+        alone = {int(name[1:]): column for name, column in columns.items() if name.startswith("x")}
+        grouped = {group: columns[f"group{number}"] for number, group in enumerate(source.groups)}
+        features = from_columns(alone, source.categorical, grouped)
     if source.match is not None:
         features = features.selected(source.match.places)
         for feature, codes in source.match.recodes.items():
@@ -161,9 +165,7 @@ def read_label(columns: dict[str, pa.Array], source: Source) -> np.ndarray | Tex
 
 def _read(columns: dict[str, pa.Array], source: Source) -> RawBlock:
     features, label = read_features(columns, source), read_label(columns, source)
-    others = {
-        role: finite(columns, role, source) for role in NOT_FEATURES if role in columns and role != LABEL
-    }
+    others = {role: finite(columns, role, source) for role in ROLES if role in columns and role != LABEL}
     weight, keys = others.get(WEIGHT), RowKeys(features, label)
     block = RawBlock(features, label, weight, others.get(OFFSET), keys.including(others.values()), False)
     if weight is not None:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 LABEL, WEIGHT, OFFSET, VALIDATION = "label", "weight", "offset", "validation"
-COPY = "copy"  # numbers identical rows, so that sampling draws them independently; no user gives it
 
 
 class Role(NamedTuple):
@@ -20,7 +19,6 @@ ROLES = {
     OFFSET: Role("offsetCol", "numeric"),
     VALIDATION: Role("validationIndicatorCol", "boolean"),
 }
-NOT_FEATURES = (*ROLES, COPY)
 
 
 class Targets(NamedTuple):

@@ -36,8 +36,10 @@ def read(x: Any, schema: Schema) -> Reading:
         x = np.ma.filled(x.astype(float if x.dtype.kind in "biuf" else object), np.nan)
     matrix = x if isinstance(x, np.ndarray) else np.array(x, dtype=object)
     _check_shape(matrix.shape, schema)
-    if matrix.dtype.kind in "biuf" and schema.kinds is None:
-        return _from_numbers(np.array(matrix.T, np.float64, order="C"), schema)
+    is_plain = schema.kinds is None or (not schema.categorical and {NUMBER, BOOLEAN}.issuperset(schema.kinds))
+    if matrix.dtype.kind in "biuf" and is_plain:
+        floats = np.asarray(matrix, np.float32 if matrix.dtype == np.float32 else np.float64)
+        return Reading(from_numbers(floats.T, schema.width, schema.categorical), {})
     return _from_columns(list(np.asarray(matrix).T), schema)
 
 
@@ -168,7 +170,7 @@ def _from_columns(columns: Sequence[Any], schema: Schema) -> Reading:
         for column in columns
     ):
         return _from_numbers(_joined_sparse(columns), schema)
-    arrays, later = [], {}
+    arrays, later = {}, {}
     for feature, column in enumerate(columns):
         name = schema.name(feature)
         array = _to_arrow(column, name)
@@ -180,9 +182,9 @@ def _from_columns(columns: Sequence[Any], schema: Schema) -> Reading:
             array, other = (_in_zone(array, zone, first) for first in (True, False))
             if other != array:
                 later[feature] = other
-        arrays.append(array)
+        arrays[feature] = array
     alternatives = {
-        feature: from_columns([*arrays[:feature], other, *arrays[feature + 1 :]], schema.categorical)
+        feature: from_columns(arrays | {feature: other}, schema.categorical)
         for feature, other in later.items()
     }
     return Reading(from_columns(arrays, schema.categorical), alternatives)

@@ -9,6 +9,7 @@ import numpy as np
 from sparkgb.core import exact
 from sparkgb.core.base import hashing
 from sparkgb.core.binned.blocks import Block, RowShape
+from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.data.roles import Targets
 from sparkgb.core.grow import sampling
 from sparkgb.core.grow.stats import HESSIAN, Scales, StatsLayout, quantise
@@ -55,6 +56,7 @@ class Gradients:
     round: int = 0
     residual_scale: float = 1.0
     hessian_scale: float = 1.0
+    folds: int = FOLDS  # how many are searched for splits
 
     @property
     def is_sampled(self) -> bool:
@@ -107,9 +109,19 @@ class Gradients:
             yield rows, (value, gradient, hessian)
         block.stats_key = self.key
 
-    def in_sample(self, block: Block) -> np.ndarray | None:
-        """By row, from this round's stats; None if all rows are."""
-        return block.stats[0, :, HESSIAN] > 0 if self.is_sampled else None
+    def searched(self, block: Block) -> np.ndarray | None:
+        """The rows that splits are searched on, from this round's stats; None if all are."""
+        if self.folds == FOLDS:
+            return np.flatnonzero(block.stats[0, :, HESSIAN] > 0) if self.is_sampled else None
+        parts = []
+        for start, stop in block.fold_starts[sampling.fold_runs(self.seed, self.round, self.folds)].tolist():
+            is_drawn = block.stats[0, start:stop, HESSIAN] > 0 if self.is_sampled else None
+            parts.append(
+                np.arange(start, stop, dtype=np.uint32)
+                if is_drawn is None
+                else start + np.flatnonzero(is_drawn)
+            )
+        return np.concatenate(parts)
 
     @property
     def _most_draws(self) -> int:

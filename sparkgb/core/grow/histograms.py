@@ -1,209 +1,162 @@
-"""Sums of the rows' stats by bin. Most of a fit's time is spent here."""
+"""Sums of the rows' stats by bin. Most of a fit's time is spent here.
+
+A node's rows are taken a run at a time. Their stats and a panel of their columns are first copied together,
+so that each row is fetched from memory once. Then a tile of the panel at a time is added to its histograms,
+which fit the CPU's first-level cache.
+"""
 
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic, overload
 
 from sparkgb.core.base.jit import inline, kernel
-from sparkgb.core.binned.binning import TILE
+from sparkgb.core.base.machine import COPY_BYTES, add_pair, copy_bytes, prefetch
 from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.layout import BUNDLE_VALUES
 from sparkgb.core.binned.partitioner import RowPartitioner
 
-_AHEAD = 24  # rows
+_TILE = 4  # columns
+_RUN = 4096  # rows
+_AHEAD = 64  # rows that pass while one is fetched from memory
 
 
 def add_histograms(
     block: Block, partitioner: RowPartitioner, nodes: np.ndarray, histograms: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add the block's sampled rows to nodes x bins x stats, and to nodes x stats.
+    """Add the rows that the partitioner lists to nodes x bins x stats, and to nodes x stats.
 
     Sparse rows leave the zero bins out.
     """
-    tiles, ends, entries = block.bins
-    offsets = block.layout.offsets[block.bins.first_dense(block.layout) :]
-    ranges = partitioner.ranges[nodes, 0]
-    size = int((ranges[:, 1] - ranges[:, 0]).sum())
-    are_whole_roots = size == len(nodes) * block.rows and nodes.max() < len(block.stats)
-    if are_whole_roots and histograms.shape[2] == 2 and len(tiles) and not len(ends):
-        _add_roots(block, nodes, histograms, sums)
-        return
-    size += _AHEAD
-    rows, pairs = np.empty(size, np.uint32), np.empty((size, 2), np.int64)
-    stops = np.empty(len(nodes), np.int64)
-    for stat in range(0, histograms.shape[2], 2):
-        _gather(block.stats, stat, partitioner.order, ranges, rows, pairs, stops, sums)
-        if len(tiles):
-            _add_tiles(tiles, offsets, rows, pairs, stops, stat, histograms, np.zeros_like(sums[:1]))
-        if len(entries):
-            _add_sparse(ends, entries, rows, pairs, stops, stat, histograms)
-
-
-def _add_roots(block: Block, trees: np.ndarray, histograms: np.ndarray, sums: np.ndarray) -> None:
-    """All rows of a dense block, which need no list. Any one feature's bins then add up to the sums."""
-    offsets, no_list = block.layout.offsets, np.zeros(0, np.uint32)
-    stops, spare = np.array([block.rows]), np.zeros_like(sums[:1])
-    sums -= histograms[:, : offsets[1]].sum(axis=1)
-    for place, tree in enumerate(trees):
-        _add_tiles(block.bins.tiles, offsets, no_list, block.stats[tree], stops, 0, histograms[place:], spare)
-    sums += histograms[:, : offsets[1]].sum(axis=1)
-
-
-def _add_pair(array: np.ndarray, at: Any, first: int, second: int) -> None:
-    """Compiled, this is one 128-bit addition."""
-    array.reshape(-1)[int(at) : int(at) + 2] += (first, second)
-
-
-def _prefetch(flat: np.ndarray, at: Any) -> None:
-    """Compiled, this asks the CPU to fetch flat[at] into its cache."""
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.gep(
-        context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]]
+    (dense, ends, entries), layout = block.bins, block.layout
+    columns, width = layout.columns(len(ends) > 0), histograms.shape[2]
+    # Bundles come first, and have histograms of their own. One more takes what a last tile has to spare.
+    bundles = int(np.count_nonzero(np.diff(columns.starts) > 1))
+    joint = np.zeros((bundles * BUNDLE_VALUES + max(layout.widest, BUNDLE_VALUES), width), np.int64)
+    starts = np.minimum(np.arange(len(columns.sizes) + _TILE), bundles) * BUNDLE_VALUES
+    starts[bundles:-_TILE] = layout.offsets[columns.members[columns.starts[bundles:-1]]]
+    places = (bundles, starts, layout.offsets, columns.members, columns.starts, columns.strides)
+    tiles = np.zeros((_RUN, COPY_BYTES // _TILE // dense.itemsize), f"<u{_TILE * dense.itemsize}")
+    scratch = (
+        np.empty(_RUN, np.uint32),
+        np.empty((_RUN, 2), np.int64),
+        tiles.view(dense.dtype),
+        tiles,
+        joint,
     )
-
-
-@intrinsic
-def _vector_add(_: Any, flat: Any, at: Any, first: Any, second: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.IntType(64), 2)
-        pair = ir.Constant(vector, ir.Undefined)
-        for stat in range(2):
-            pair = builder.insert_element(pair, arguments[2 + stat], ir.IntType(32)(stat))
-        target = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-        builder.store(builder.add(builder.load(target, align=8), pair), target, align=8)
-
-    return numba.void(flat, numba.uint64, numba.int64, numba.int64), generate
-
-
-@intrinsic
-def _cache_hint(_: Any, flat: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
-        target = builder.bitcast(_address(context, builder, signature, arguments), pointer)
-        builder.call(prefetch, [target, word(0), word(3), word(1)])  # to read, into every cache, as data
-
-    return numba.void(flat, numba.uint64), generate
-
-
-overload(_add_pair, strict=False, inline="always")(lambda *_: lambda f, at, a, b: _vector_add(f, at, a, b))
-overload(_prefetch, strict=False, inline="always")(lambda *_: lambda flat, at: _cache_hint(flat, at))
-
-
-@kernel
-def _gather(
-    stats: np.ndarray,
-    stat: int,
-    order: np.ndarray,
-    ranges: np.ndarray,
-    rows: np.ndarray,
-    pairs: np.ndarray,
-    stops: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """List the nodes' rows with two of their stats, so that each tile reads them in order.
-
-    `stats` is trees x rows x width, and `ranges` has each node's start and stop in `order`. The results are
-    `rows`, `pairs` (listed rows x 2), where each node `stops` in those, and the nodes' `sums`. Gathering once
-    spares every tile a cache miss for each row's stats.
-    """
-    size, at = np.uint64(0), np.uint64(stat)
-    for node in range(len(ranges)):
-        start, stop = ranges[node, 0], ranges[node, 1]
-        own = stats[min(start // stats.shape[1], len(stats) - 1)]
-        first_sum = second_sum = 0
-        for position in range(start, stop):
-            _prefetch(own, order[np.uint64(min(position + _AHEAD, stop - 1))] * np.uint64(own.shape[1]) + at)
-            row = order[np.uint64(position)]
-            first, second = own[row, at], own[row, at + np.uint64(1)]
-            rows[size], pairs[size, 0], pairs[size, 1] = row, first, second
-            # A forest's row has a residual for one class only. The first pair has the hessian.
-            size += np.uint64((first | second) != 0) if stat else np.uint64(1)
-            first_sum += first
-            second_sum += second
-        stops[node] = size
-        sums[node, stat] += first_sum
-        sums[node, stat + 1] += second_sum
-    for spare in range(_AHEAD):
-        rows[size + np.uint64(spare)] = 0
+    listed = (partitioner.order, partitioner.ranges[nodes], ends, entries)
+    _add_nodes(dense, block.stats, listed, places, *scratch, histograms, sums)
 
 
 @inline
-def _add_tile(common: tuple, width: Any, stat: Any, is_listed: Any) -> None:
-    tile, rows, pairs, start, stop, targets = common
-    bits = np.iinfo(tile.dtype).bits // TILE
-    for position in range(start, stop):
-        at = np.uint64(position)
-        if is_listed:
-            _prefetch(tile, np.uint64(rows[at + np.uint64(_AHEAD)]))
-        word = np.uint64(tile[np.uint64(rows[at]) if is_listed else at])
-        first, second = pairs[at, 0], pairs[at, 1]
-        for place in range(TILE):
-            found = (word >> np.uint64(place * bits)) & np.uint64((1 << bits) - 1)
-            _add_pair(targets[place], found * np.uint64(width) + np.uint64(stat), first, second)
+def _copy_panel(dense: np.ndarray, row: int, first: int, ahead: int, panel: np.ndarray, at: Any) -> None:
+    """A row's columns from `first` on, while a row `ahead` is fetched. Past its end come the next one's."""
+    width, wanted = np.uint64(dense.shape[1]), np.uint64(panel.shape[1])
+    start, used = row * width + np.uint64(first), min(wanted, width - np.uint64(first))
+    prefetch(dense, ahead * width + np.uint64(first))
+    prefetch(dense, ahead * width + np.uint64(first) + used - np.uint64(1))
+    if start + wanted <= np.uint64(dense.size):
+        copy_bytes(dense, start, panel, at * wanted)
+    else:
+        for column in range(np.int64(used)):
+            panel[at, column] = dense[row, first + column]
+
+
+@inline
+def _gather(
+    dense: np.ndarray,
+    stats: np.ndarray,
+    stat: Any,
+    listed: np.ndarray,
+    size: int,
+    run: tuple,
+    sums: np.ndarray,
+) -> int:
+    """Two stats and the first panel of `size` listed rows. It returns how many of those have any to add."""
+    rows, pairs, panel = run
+    kept, first_sum, second_sum, width = np.uint64(0), 0, 0, np.uint64(stats.shape[1])
+    for at in range(size):
+        row, ahead = listed[at], listed[np.uint64(min(at + _AHEAD, len(listed) - 1))]
+        prefetch(stats, ahead * width + stat)
+        _copy_panel(dense, row, 0, ahead, panel, kept)
+        first, second = stats[row, stat], stats[row, stat + np.uint64(1)]
+        rows[kept], pairs[kept, 0], pairs[kept, 1] = row, first, second
+        if not stat or first | second:  # a forest's row has a residual for one class only
+            kept += np.uint64(1)
+        first_sum += first
+        second_sum += second
+    add_pair(sums, stat, first_sum, second_sum)
+    return np.int64(kept)  # type: ignore[return-value]
+
+
+@inline
+def _add_tile(tiles: np.ndarray, tile: int, pairs: np.ndarray, targets: tuple, width: Any, stat: Any) -> None:
+    """One load gives a row's values for all of the tile's columns."""
+    bits = np.iinfo(tiles.dtype).bits // _TILE
+    for at in range(len(pairs)):
+        word, first, second = np.uint64(tiles[at, np.uint64(tile)]), pairs[at, 0], pairs[at, 1]
+        for place in range(_TILE):
+            value = (word >> np.uint64(place * bits)) & np.uint64((1 << bits) - 1)
+            add_pair(targets[place], value * width + stat, first, second)
+
+
+@inline
+def _unbundle(places: tuple, joint: np.ndarray, own: np.ndarray) -> None:
+    """Move the bundles' histograms to those of their features."""
+    bundles, _, offsets, members, starts, strides = places
+    for cell in range(bundles * BUNDLE_VALUES):
+        if joint[cell, 0]:
+            column, value = cell // BUNDLE_VALUES, np.uint32(cell % BUNDLE_VALUES)
+            for member in range(starts[column + 1] - 1, starts[column] - 1, -1):
+                feature = members[member]
+                place, value = divmod(value, np.uint32(strides[feature]))
+                for stat in range(own.shape[1]):
+                    own[offsets[feature] + place, stat] += joint[cell, stat]
+            for stat in range(own.shape[1]):
+                joint[cell, stat] = 0
 
 
 @kernel
-def _add_tiles(
+def _add_nodes(
+    dense: np.ndarray,
+    stats: np.ndarray,
+    listed: tuple,
+    places: tuple,
+    rows: np.ndarray,
+    pairs: np.ndarray,
+    panel: np.ndarray,
     tiles: np.ndarray,
-    offsets: np.ndarray,
-    rows: np.ndarray,
-    pairs: np.ndarray,
-    stops: np.ndarray,
-    stat: int,
+    joint: np.ndarray,
     histograms: np.ndarray,
-    spare: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Add the listed rows' `pairs` to `histograms`, which is nodes x bins x width. No `rows` means all rows.
-
-    `tiles` is tiles x rows. One tile is done at a time, since its features' histograms then stay in the
-    first-level cache, and one load gives a row's bins for all of them. `spare` takes the sums of the unused
-    places in the last tile.
-    """
-    features, width = len(offsets) - 1, histograms.shape[2]
-    for tile in range(len(tiles)):
-        first, start = TILE * tile, np.int64(0)
-        for node in range(len(stops)):
-            own = histograms[node]
-            targets = (
-                own[offsets[first] :],
-                own[offsets[first + 1] :] if first + 1 < features else spare,
-                own[offsets[first + 2] :] if first + 2 < features else spare,
-                own[offsets[first + 3] :] if first + 3 < features else spare,
-            )
-            common = (tiles[tile], rows, pairs, start, stops[node], targets)
-            # Constants make a loop of their own for each case. As plain literals they would compile twice.
-            two, zero = np.int64(2), np.int64(0)
-            if not len(rows):
-                _add_tile(common, two, zero, np.bool_(False))
-            elif width == 2:
-                _add_tile(common, two, zero, np.bool_(True))
-            else:
-                _add_tile(common, width, stat, np.bool_(True))
-            start = stops[node]
-
-
-@kernel
-def _add_sparse(
-    ends: np.ndarray,
-    entries: np.ndarray,
-    rows: np.ndarray,
-    pairs: np.ndarray,
-    stops: np.ndarray,
-    stat: int,
-    histograms: np.ndarray,
-) -> None:
-    """As `_add_tiles`, for rows whose `entries` are the histogram bins of their values other than zero."""
-    width, start = np.uint64(histograms.shape[2]), 0
-    for node in range(len(stops)):
-        own = histograms[node]
-        for position in range(start, stops[node]):
-            row, first, second = rows[position], pairs[position, 0], pairs[position, 1]
-            for entry in range(ends[row], ends[row + 1]):
-                _add_pair(own, entries[np.uint64(entry)] * width + np.uint64(stat), first, second)
-        start = stops[node]
+    """`stats` is trees x rows x width. `rows` to `joint` are scratch, and `tiles` is a view of `panel`."""
+    order, ranges, ends, entries = listed
+    width, bundles, starts = np.uint64(histograms.shape[2]), places[0], places[1]
+    for node in range(len(ranges)):
+        own, stop = histograms[node], ranges[node, 1]
+        for start in range(ranges[node, 0], stop, _RUN):
+            for pair in range(histograms.shape[2] // 2):
+                stat, own_stats = np.uint64(2 * pair), stats[start // len(dense)]
+                run = (rows, pairs, panel)
+                size = _gather(
+                    dense, own_stats, stat, order[start:], min(_RUN, stop - start), run, sums[node]
+                )
+                for column in range(0, dense.shape[1], _TILE):
+                    for at in range(size if column and column % panel.shape[1] == 0 else 0):
+                        ahead = rows[np.uint64(min(at + _AHEAD, size - 1))]
+                        _copy_panel(dense, rows[at], column, ahead, panel, np.uint64(at))
+                    tile, last = column % panel.shape[1] // _TILE, dense.shape[1]
+                    targets = (
+                        (own if bundles <= column < last else joint)[starts[column] :],
+                        (own if bundles <= column + 1 < last else joint)[starts[column + 1] :],
+                        (own if bundles <= column + 2 < last else joint)[starts[column + 2] :],
+                        (own if bundles <= column + 3 < last else joint)[starts[column + 3] :],
+                    )
+                    if width == 2:  # with constants, the usual case gets a faster loop of its own
+                        _add_tile(tiles, tile, pairs[:size], targets, np.uint64(2), np.uint64(0))
+                    else:
+                        _add_tile(tiles, tile, pairs[:size], targets, width, stat)
+                for at in range(size if len(entries) else 0):
+                    for entry in range(ends[rows[at]], ends[rows[at] + 1]):
+                        add_pair(own, entries[np.uint64(entry)] * width + stat, pairs[at, 0], pairs[at, 1])
+        _unbundle(places, joint, own)

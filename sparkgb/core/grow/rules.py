@@ -7,7 +7,7 @@ import numpy as np
 
 from sparkgb.core.base import hashing
 from sparkgb.core.base.errors import InputError
-from sparkgb.core.binned.binning import Layout
+from sparkgb.core.binned.layout import Layout
 from sparkgb.core.grow.gradients import Gradients, GradientTotals
 from sparkgb.core.grow.split_search import Limits
 
@@ -67,7 +67,7 @@ class Rules:
         return self.split_shrinkage > 0 or self.layout.features > self.layout.numeric
 
     def limits(self, gradients: Gradients, totals: GradientTotals) -> Limits:
-        """The rules in the units of this round's stats."""
+        """The rules in the units of this round's stats, for sums over all folds."""
         asked, stats = self.asked, gradients.layout
         hessian = totals.hessian / gradients.trees
         row_hessian = self.row_weight * hessian / self.weight
@@ -100,7 +100,7 @@ class Rules:
             half_trust_gain=self.split_shrinkage * chance_gain * gradients.residual_scale * value_scale,
         )
 
-    def allowed(self, round_key: np.ndarray, paths: list[int], used: list[frozenset[int]]) -> np.ndarray:
+    def allowed(self, round_key: np.ndarray, paths: np.ndarray, used: list[frozenset[int]]) -> np.ndarray:
         """The features that each node may split on, from its place in its tree and the features above it."""
         features = self.layout.features
         if self.groups is None and self.features_per_node >= features:
@@ -112,7 +112,7 @@ class Rules:
                     row[:] = self.groups[self.groups[:, above].all(axis=1)].any(axis=0)
                     row[above] = True
         if self.features_per_node < features:
-            node_keys = hashing.derive(round_key, np.array(paths))
+            node_keys = hashing.derive(round_key, paths)
             draws = hashing.derive(node_keys[:, None], np.arange(features))
             draws[~allowed] = np.iinfo(np.uint64).max
             last = self.features_per_node - 1

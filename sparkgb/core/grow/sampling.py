@@ -6,8 +6,11 @@ import numpy as np
 
 from sparkgb.core import exact
 from sparkgb.core.base import hashing
+from sparkgb.core.binned.layout import FOLDS
 
 MAX_DRAWS = 16  # times that a bootstrap sample can hold one row
+
+_STRIDE = 159  # about FOLDS over the golden ratio, which spreads the rounds' folds evenly
 
 
 def draw_counts(keys: np.ndarray, round_key: np.ndarray, rate: float, bootstrap: bool) -> np.ndarray:
@@ -20,3 +23,9 @@ def draw_counts(keys: np.ndarray, round_key: np.ndarray, rate: float, bootstrap:
     counts = np.empty(len(keys), np.uint8)
     hashing.count_limits_passed(keys, round_key[0], limits, counts)
     return counts
+
+
+def fold_runs(seed: int, round: int, folds: int) -> np.ndarray:
+    """The folds that a round searches, as (start, stop) pairs. They go on from 0 after the last."""
+    start = (int(hashing.seed_key(seed)[0]) + _STRIDE * round) % FOLDS
+    return np.array([[0, max(start + folds - FOLDS, 0)], [start, min(start + folds, FOLDS)]])

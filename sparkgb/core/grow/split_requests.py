@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkgb.core.base.packing import Arrays
-from sparkgb.core.binned.binning import Layout
 from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.layout import Layout
 from sparkgb.core.binned.requests import Request, SlicedRequest
 from sparkgb.core.binned.round_trees import Splits
 from sparkgb.core.grow import split_search
@@ -60,7 +60,7 @@ class SumHistograms(Request[Arrays]):
 
     def __post_init__(self) -> None:
         self.answer_bytes = 8 * len(self.built) * (self.bins + 1) * self.gradients.layout.width
-        self.key = (self.gradients.key, len(self.so_far.node), self.built.tobytes())
+        self.key = (self.gradients.key, self.gradients.folds, len(self.so_far.node), self.built.tobytes())
 
     @staticmethod
     def of_roots(gradients: Gradients, bins: int) -> "SumHistograms":
@@ -74,7 +74,7 @@ class SumHistograms(Request[Arrays]):
         for block in blocks:
             if not block.is_validation:
                 self.gradients.ensure_stats(block)
-                partitioner = block.partitioner(self.so_far, self.gradients.in_sample)
+                partitioner = block.partitioner(self.so_far, self.gradients.folds, self.gradients.searched)
                 add_histograms(block, partitioner, self.built, histograms, sums)
         return {"histograms": histograms, "sums": sums}
 

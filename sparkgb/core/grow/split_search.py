@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkgb.core.base.jit import inline, kernel
-from sparkgb.core.exact import log_of
+from sparkgb.core.exact import log_of, sum_of_rows
 from sparkgb.core.grow.stats import HESSIAN, RESIDUAL
 
 _BITS_PER_NAT = 1.4426950408889634
 _ROUNDING = 1e-12  # a gain below this share of the parent's score is noise from the floats
+_FEW_BINS = 16  # of a feature, which are searched as soon as their ceiling is found
 _LEAST_RELIABILITY = 0.5  # above zero, as the noise is measured over all rows and a node may have less
 
 
@@ -76,10 +77,11 @@ def search(
         np.empty(histograms.shape[2], np.int64),
     )
     middle = min(max(features.start, len(directions)), features.stop)
+    widest = 8 * best.mask.shape[1]
     if features.start < middle:
-        _search_numeric(*arguments, features.start, middle, directions)
+        running, ceilings = np.empty((2, widest), np.int64), np.empty(middle - features.start)
+        _search_numeric(*arguments, features.start, middle, directions, running, ceilings)
     if middle < features.stop:
-        widest = 8 * best.mask.shape[1]
         scratch = (
             np.empty(widest),
             np.empty((2, widest), np.int64),
@@ -94,6 +96,15 @@ def leaf_values(sums: np.ndarray, bounds: np.ndarray, limits: Limits) -> np.ndar
     shrunk = residual - np.clip(residual, -limits.reg_alpha, limits.reg_alpha)
     hessian = np.maximum(sums[:, HESSIAN, None], 1) + limits.reg_lambda
     return np.clip(shrunk / hessian, bounds[:, :1], bounds[:, 1:])
+
+
+def leaf_scores(sums: np.ndarray, bounds: np.ndarray, limits: Limits) -> np.ndarray:
+    """Twice the loss that each of those steps saves, as `_step` has it."""
+    values, residual = leaf_values(sums, bounds, limits), sums[:, RESIDUAL : limits.count_at]
+    cost = 2 * limits.reg_alpha * np.abs(values) + values * values * (
+        sums[:, HESSIAN, None] + limits.reg_lambda
+    )
+    return sum_of_rows((2 * values * residual - cost).T)
 
 
 @kernel
@@ -193,6 +204,29 @@ def _best_cut(
 
 
 @inline
+def _ceiling(own: np.ndarray, total: np.ndarray, limits: Limits, running: np.ndarray) -> float:
+    """No cut of a feature with one output scores more than this. Unlike the real search, it vectorises."""
+    hessians, residuals, cuts = running[0], running[1], len(own) - 1
+    hessian = residual = 0
+    for cut in range(cuts):
+        hessian += own[cut, HESSIAN]
+        residual += own[cut, RESIDUAL]
+        hessians[cut], residuals[cut] = hessian, residual
+    total_hessian, total_residual = total[HESSIAN], total[RESIDUAL]
+    least, penalty, top = limits.min_hessian, limits.reg_lambda, np.int64(0)
+    for side in range(2 if own[cuts, HESSIAN] else 1):
+        hessian, residual = side * own[cuts, HESSIAN], side * own[cuts, RESIDUAL]
+        for cut in range(cuts):
+            here, there = float(hessian + hessians[cut]), float(total_hessian - hessian - hessians[cut])
+            left, right = float(residual + residuals[cut]), float(total_residual - residual - residuals[cut])
+            score = left * left / (here + penalty) + right * right / (there + penalty)
+            # The bits of positive floats sort as they do, and only a maximum of integers vectorises.
+            is_allowed = (here >= least) & (there >= least)
+            top = max(top, np.float64(score if is_allowed else 0.0).view(np.int64))
+    return np.int64(top).view(np.float64) * (1 + 1e-9)
+
+
+@inline
 def _clear(array: np.ndarray) -> None:
     for place in range(len(array)):
         array[place] = 0
@@ -216,24 +250,44 @@ def _search_numeric(
     first: int,
     stop: int,
     directions: np.ndarray,
+    running: np.ndarray,
+    ceilings: np.ndarray,
 ) -> None:
     """Improve `best` with the features from `first` to `stop`. `histograms` is slots x bins x width.
 
+    The feature with the highest ceiling is tried first, and its gain rules most of the others out.
     A node's mask and left sums are written once, for its winning feature, after all have been scanned.
     """
     slots, sums, bounds, allowed = nodes
     gains, features, lefts, masks = best
+    has_one_score = limits.count_at == RESIDUAL + 1 and not limits.entropy_scale
     for node in range(len(slots)):
-        best_cut = missing_left = -1
+        total, histogram, likeliest, highest = sums[node], histograms[slots[node]], -1, 0.0
         for feature in range(first, stop):
+            ceiling = np.inf
             if allowed.shape[1] and not allowed[node, feature]:
+                ceiling = -np.inf
+            elif has_one_score and starts[feature + 1] - starts[feature] > _FEW_BINS:
+                ceiling = _ceiling(histogram[starts[feature] : starts[feature + 1]], total, limits, running)
+                if ceiling > highest:
+                    likeliest, highest = feature, ceiling
+            ceilings[feature - first] = ceiling
+        parent = _step(
+            float(total[RESIDUAL]), float(total[HESSIAN]), limits, bounds[node, 0], bounds[node, 1]
+        )[1]
+        best_cut, missing_left, to_beat = -1, -1, 0.0
+        for turn in range(first - (likeliest >= 0), stop):
+            feature = likeliest if turn < first else turn
+            if ceilings[feature - first] < parent + to_beat:
                 continue
-            own = histograms[slots[node], starts[feature] : starts[feature + 1]]
+            own = histogram[starts[feature] : starts[feature + 1]]
             gain, cut, side = _best_cut(
-                own[:-1], own[-1], sums[node], bounds[node], directions[feature], limits, scratch, gains[node]
+                own[:-1], own[-1], total, bounds[node], directions[feature], limits, scratch, to_beat
             )
-            if gain > gains[node]:
+            to_beat = max(to_beat, gain)
+            if gain > gains[node] or (gain == gains[node] > 0 and feature < features[node]):
                 gains[node], features[node], best_cut, missing_left = gain, feature, cut, side
+            ceilings[feature - first] = -np.inf
         if best_cut < 0:
             continue
         own = histograms[slots[node], starts[features[node]] : starts[features[node] + 1]]

@@ -48,7 +48,13 @@ def write(booster: ModelData) -> str:
             "interactions": problem.interactions,
         },
     }
-    return _to_text(_first_version(booster) | added)
+    document: dict[str, Any] = _first_version(booster) | added
+    for tree, written in zip(booster.trees, document["trees"], strict=True):
+        if tree.leaf_weight is not None:
+            written["leafWeight"] = tree.leaf_weight[tree.feature < 0].tolist()
+        if tree.next_share < 1:
+            written["nextShare"] = tree.next_share
+    return _to_text(document)
 
 
 def write_first_version(booster: ModelData) -> str:
@@ -248,7 +254,15 @@ def _read_tree(tree: dict[str, Any], schema: Schema, words: dict[int, list[str]]
     value[feature < 0] = _numbers(tree["value"], (nodes - len(splits)) * outputs, "leaf values").reshape(
         -1, outputs
     )
-    (weight,) = _numbers([tree["weight"]], 1, "tree weight").tolist()
-    result = Tree(weight, feature, threshold, missing_left, categories, gain, cover, value)
+    weight, share = _numbers([tree["weight"], tree.get("nextShare", 1)], 2, "tree weight").tolist()
+    _require(0 < share <= 1, "nextShare")
+    leaf_weight = None
+    if "leafWeight" in tree:
+        leaf_weight = np.zeros(nodes)
+        leaf_weight[feature < 0] = _numbers(tree["leafWeight"], nodes - len(splits), "leaf weights")
+        _require((leaf_weight >= 0).all(), "leaf weights")
+    result = Tree(
+        weight, feature, threshold, missing_left, categories, gain, cover, value, leaf_weight, share
+    )
     _require(result.depth <= MAX_DEPTH, "tree depth")
     return result

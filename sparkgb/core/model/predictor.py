@@ -1,17 +1,29 @@
-"""A model's trees as flat arrays, and the walk down them."""
+"""A model's trees as flat arrays, and the ways down them.
+
+Values first become small integer codes: a number's rank among its feature's thresholds, or a category's
+place among those that the trees name.
+"""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from sparkgb.core.base.jit import inline, kernel
+from sparkgb.core.base.machine import aligned_empty
 from sparkgb.core.data.features import Features, Sparse
+from sparkgb.core.data.ranks import Ranker
 from sparkgb.core.model.trees import Tree
 
-_MATRIX_BYTES = 4 * 2**20
-_PLAIN, _MISSING, _SETS = range(3)  # what a walk has to look out for
-_GROUP = 256  # rows that go down a tree together, so that the CPU overlaps their steps
+_MATRIX_VALUES = 2**19
+_LINE = 32  # codes in a cache line; with a multiple of so many rows, every feature starts on one
+_GROUP = 1024  # rows that go down a tree together
+_SWEPT_FROM = 64  # rows
+_SWEPT_SPLITS = 32  # for each level of a tree, up to which a sweep is faster than a walk
+# A node's fields. A row goes right if its code is one of the SPAN from LOW on. At a leaf, the SPAN is 0 and
+# the LEFT child is the node itself. A split on categories has a bit for each code instead, from byte SET on.
+COLUMN, LEFT, _LOW, _SPAN, _SET = range(5)
 
 
 class Predictor:
@@ -24,19 +36,37 @@ class Predictor:
         self.start = np.array(start, np.float64)
         self.roots = np.cumsum([0, *(len(tree.feature) for tree in trees)])
         self.depths = np.array([tree.depth for tree in trees], np.int64)
-        feature = flat([tree.feature for tree in trees], np.int64)
-        is_split = feature >= 0
-        self.used = np.unique(feature[is_split])
-        self.column = np.searchsorted(self.used, feature).astype(np.uint32)
-        self.left = flat([tree.left + root for tree, root in zip(trees, self.roots, strict=False)], np.uint32)
-        self.threshold = np.where(is_split, flat([tree.threshold for tree in trees], np.float64), np.inf)
-        self.missing_right = (is_split & ~flat([tree.missing_left for tree in trees], bool)).astype(np.uint8)
         self.values = flat([tree.weight * tree.value for tree in trees], np.float64, (0, 1))
-        self._add_categories(trees)
-        self.has_sets = np.array([bool(tree.categories) for tree in trees], bool)
+        self._has_sets = np.array([bool(tree.categories) for tree in trees], bool)
+        feature = flat([tree.feature for tree in trees], np.int64)
+        missing_left = flat([tree.missing_left for tree in trees], bool)
+        self.used = np.unique(feature[feature >= 0])
+        self.nodes = np.zeros((len(feature), 5), np.uint32)  # tree by tree; a child is counted in its own
+        self.nodes[:, COLUMN] = np.searchsorted(self.used, feature)
+        self.nodes[:, LEFT] = flat([tree.left for tree in trees], np.uint32)
+        most_codes = self._add_categories(trees, missing_left)
+        numeric = np.flatnonzero((feature >= 0) & (self.nodes[:, _SET] == 0))
+        thresholds = flat([tree.threshold for tree in trees], np.float64)
+        most_codes = max(
+            most_codes, self._add_thresholds(numeric, thresholds[numeric], missing_left[numeric])
+        )
+        self._code_type = np.uint16 if most_codes < 2**16 else np.uint32
 
-    def _add_categories(self, trees: Sequence[Tree]) -> None:
-        """A categorical node gets a bit for each known category and one for the rest: 1 goes right."""
+    def _add_thresholds(self, nodes: np.ndarray, thresholds: np.ndarray, missing_left: np.ndarray) -> int:
+        """It returns the most codes that a feature has. The last code of each is for missing values."""
+        columns, count = self.nodes[nodes, COLUMN], len(self.used)
+        # Every column gets an infinite edge. Complex numbers sort by column and then by threshold.
+        pairs = np.zeros(len(nodes) + count, complex)
+        pairs.real, pairs.imag = np.append(columns, np.arange(count)), np.append(thresholds, [np.inf] * count)
+        edges, places = np.unique(pairs, return_inverse=True)
+        starts = np.searchsorted(edges.real, np.arange(count + 1))
+        self._ranker = Ranker(np.insert(edges.imag, starts[1:], np.nan), starts + np.arange(count + 1))
+        low, missing_code = places[: len(nodes)] - starts[columns] + 1, np.diff(starts)
+        self.nodes[nodes, _LOW], self.nodes[nodes, _SPAN] = low, missing_code[columns] - low + ~missing_left
+        return int(missing_code.max(initial=0)) + 1
+
+    def _add_categories(self, trees: Sequence[Tree], missing_left: np.ndarray) -> int:
+        """The same for categories, where the last code is also for all that no tree names."""
         codes: dict[int, dict[str, int]] = {}
         sets = []
         for tree, root in zip(trees, self.roots, strict=False):
@@ -44,20 +74,20 @@ class Predictor:
                 known = codes.setdefault(int(tree.feature[node]), {})
                 sets.append((root + node, known, [known.setdefault(word, len(known)) for word in words]))
         self.words = {feature: pa.array(list(known), pa.large_string()) for feature, known in codes.items()}
-        self.set_start = np.zeros(len(self.left), np.int64)  # in bits; 0 for any other node
         bits = bytearray(1)
         for node, known, members in sets:
-            goes_right = np.full(len(known) + 1, self.missing_right[node])
-            goes_right[members] ^= 1
-            self.set_start[node] = 8 * len(bits)
+            goes_right = np.full(len(known) + 1, not missing_left[node])
+            goes_right[members] = missing_left[node]
+            self.nodes[node, _SET] = len(bits)
             bits += np.packbits(goes_right, bitorder="little").data
-        self.sets = np.frombuffer(bits, np.uint8)
+        self._sets = np.frombuffer(bits, np.uint8)
+        return max(map(len, codes.values()), default=0) + 1
 
     def scores(
         self, features: Features, offset: np.ndarray | None = None, trees: range | None = None
     ) -> np.ndarray:
         """F as scores x rows: F_0, plus the offset, plus each tree in turn."""
-        scores = np.repeat(self.start[:, None], features.rows, axis=1)
+        scores = self.start[:, None].repeat(features.rows, axis=1)
         if offset is not None:
             scores += offset
         for first_row, matrix in self.matrices(features):
@@ -65,25 +95,29 @@ class Predictor:
         return scores
 
     def add_trees(self, matrix: np.ndarray, first_row: int, trees: range, scores: np.ndarray) -> None:
-        self._walk(matrix, first_row, trees, scores, np.zeros((0, 0), np.uint32))
+        self._descend(matrix, first_row, trees, scores, np.zeros((0, 0), np.uint32))
 
     def leaves(self, features: Features) -> np.ndarray:
         """The node that each row ends in, as trees x rows, counted over all trees."""
         nodes = np.empty((len(self.depths), features.rows), np.uint32)
         for first_row, matrix in self.matrices(features):
-            self._walk(matrix, first_row, range(len(nodes)), np.zeros((0, 0)), nodes)
+            self._descend(matrix, first_row, range(len(nodes)), np.zeros((0, 0)), nodes)
         return nodes
 
     def matrices(self, features: Features) -> Iterator[tuple[int, np.ndarray]]:
-        """The used features of some rows at a time, with categories as their codes."""
-        size = max(_MATRIX_BYTES // (8 * len(self.used) + 8), 64)
+        """The codes of the used features, for some rows at a time."""
+        size = max(_MATRIX_VALUES // (len(self.used) + 1) // _LINE * _LINE, 2 * _LINE)
+        starts = sorted({*range(0, features.rows, size), features.rows // _LINE * _LINE, features.rows})
         codes = {feature: features.text[feature].recode(words) for feature, words in self.words.items()}
-        for start in range(0, features.rows, size):
-            stop = min(start + size, features.rows)
+        for start, stop in pairwise(starts):
             if isinstance(features.numbers, Sparse):
-                matrix = features.take(np.arange(start, stop)).columns(self.used)
+                numbers, places = (
+                    features.take(np.arange(start, stop)).columns(self.used),
+                    np.arange(len(self.used)),
+                )
             else:
-                matrix = np.ascontiguousarray(features.numbers[self.used, start:stop])
+                numbers, places = features.numbers[:, start:stop], self.used
+            matrix = self._ranker.ranks(numbers, places, self._code_type)
             for feature, column in codes.items():
                 matrix[np.searchsorted(self.used, feature)] = column[start:stop]
             yield start, matrix
@@ -92,87 +126,104 @@ class Predictor:
         """For every node of a tree, whether each row would go right there."""
         turns = np.zeros((self.roots[tree + 1] - self.roots[tree], matrix.shape[1]), np.uint8)
         if self.depths[tree]:
-            _all_turns(matrix, self._nodes, self.roots[tree], turns)
+            _all_turns(matrix, self.nodes[self.roots[tree] :], self._sets, turns)
         return turns
 
-    @property
-    def _nodes(self) -> tuple[np.ndarray, ...]:
-        return self.column, self.threshold, self.missing_right, self.set_start, self.sets
-
-    def _walk(
+    def _descend(
         self, matrix: np.ndarray, first_row: int, trees: range, scores: np.ndarray, ends: np.ndarray
     ) -> None:
-        forest = (self.roots, self.depths, self.has_sets, self.left, self.values)
-        places = (first_row, trees.start, trees.stop, int(np.isnan(matrix).any()))
-        _walk(matrix, self._nodes, forest, places, np.empty(_GROUP, np.uint32), scores, ends)
+        forest = (self.roots, self.depths, self._has_sets, self.nodes, self._sets, self.values)
+        scratch = np.empty(_GROUP, np.uint32), aligned_empty((_GROUP,), matrix.dtype)
+        _descend(matrix, forest, first_row, trees.start, trees.stop, *scratch, scores, ends)
 
 
 @inline
-def _turn(matrix: np.ndarray, nodes: tuple, node: int, row: int, care: int) -> int:
-    """1 to go right. At a leaf it is 0, so a row stays there."""
-    column, threshold, missing_right, set_start, sets = nodes
-    value = matrix[column[node], row]
-    turn = np.uint8(value > threshold[node])
-    if care >= _MISSING:
-        turn |= np.uint8(value != value) & missing_right[node]
-    if care >= _SETS:
-        is_set = set_start[node] > 0
-        bit = np.uint64(set_start[node] + np.int64(value if is_set else 0.0))
-        member = (sets[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & np.uint64(1)
-        return np.uint32(member) if is_set else np.uint32(turn)  # type: ignore[return-value]
-    return np.uint32(turn)  # type: ignore[return-value]
+def _turn(code: int, nodes: np.ndarray, node: int, sets: np.ndarray, may_be_set: bool) -> int:
+    """1 to go right."""
+    turn = np.uint32(np.uint32(np.int64(code) - np.int64(nodes[node, _LOW])) < nodes[node, _SPAN])
+    if may_be_set:  # without a branch: at any other node, this reads the first byte, which is 0
+        bit = np.uint32(code if nodes[node, _SET] else 0)
+        turn |= np.uint32(
+            sets[nodes[node, _SET] + (bit >> np.uint32(3))] >> (bit & np.uint32(7)) & np.uint32(1)
+        )
+    return turn  # type: ignore[return-value]
 
 
 @inline
-def _step_down(
-    matrix: np.ndarray, nodes: tuple, left: np.ndarray, at: np.ndarray, start: int, care: int
+def _walk(
+    matrix: np.ndarray, nodes: np.ndarray, depth: int, sets: np.ndarray, may_be_set: bool, at: np.ndarray
 ) -> None:
+    """All rows take one step together. So no step branches on the data, and the CPU overlaps them."""
     for row in range(len(at)):
-        at[row] = left[at[row]] + _turn(matrix, nodes, at[row], np.uint64(start + row), care)
+        at[row] = 0
+    for _ in range(depth):
+        for row in range(len(at)):
+            node = at[row]
+            at[row] = nodes[node, LEFT] + _turn(
+                matrix[nodes[node, COLUMN], row], nodes, node, sets, may_be_set
+            )
+
+
+@inline
+def _sweep(matrix: np.ndarray, start: int, nodes: np.ndarray, narrow: np.ndarray, at: np.ndarray) -> None:
+    """Each split in turn looks at all rows and moves its own. That is more work, but it is in vectors."""
+    as_code = narrow.dtype.type
+    for row in range(len(at)):
+        narrow[row] = 0
+    for node in range(len(nodes)):
+        here, left = as_code(node), as_code(nodes[node, LEFT])
+        if left != here:
+            codes, low, span = (
+                matrix[nodes[node, COLUMN], start:],
+                as_code(nodes[node, _LOW]),
+                as_code(nodes[node, _SPAN]),
+            )
+            for row in range(len(at)):
+                child = as_code(left + as_code(as_code(np.int64(codes[row]) - np.int64(low)) < span))
+                narrow[row] = child if narrow[row] == here else narrow[row]
+    for row in range(len(at)):
+        at[row] = narrow[row]
 
 
 @kernel
-def _walk(
+def _descend(
     matrix: np.ndarray,
-    nodes: tuple,
     forest: tuple,
-    places: tuple[int, int, int, int],
-    at: np.ndarray,
+    first_row: int,
+    first_tree: int,
+    stop_tree: int,
+    spare: np.ndarray,
+    narrow: np.ndarray,
     scores: np.ndarray,
     ends: np.ndarray,
 ) -> None:
     """Add the leaves' values to `scores` (scores x rows), or else write the leaves to `ends` (trees x rows).
 
-    `matrix` is used features x rows; the arrays in `nodes` and `forest` run over all trees' nodes. A group of
-    rows takes one step down together, and a leaf leads to itself. So no step branches on the data, and the
-    CPU overlaps the rows' cache misses.
+    `matrix` is used features x rows. `spare` and `narrow` are scratch for a group's nodes.
     """
-    roots, depths, has_sets, left, values = forest
-    first_row, first_tree, stop_tree, has_missing = places
+    roots, depths, has_sets, all_nodes, sets, values = forest
     for start in range(0, matrix.shape[1], _GROUP):
-        size = min(_GROUP, matrix.shape[1] - start)
+        at = spare[: matrix.shape[1] - start]
         for tree in range(first_tree, stop_tree):
-            for row in range(size):
-                at[row] = roots[tree]
-            for _ in range(depths[tree]):
-                if has_sets[tree]:
-                    _step_down(matrix, nodes, left, at[:size], start, _SETS)
-                elif has_missing:
-                    _step_down(matrix, nodes, left, at[:size], start, _MISSING)
-                else:
-                    _step_down(matrix, nodes, left, at[:size], start, _PLAIN)
-            if len(ends):
-                for row in range(size):
-                    ends[tree, first_row + start + row] = at[row]
-                continue
-            for output in range(values.shape[1]):
+            nodes, depth = all_nodes[roots[tree] : roots[tree + 1]], depths[tree]
+            if has_sets[tree]:
+                _walk(matrix[:, start:], nodes, depth, sets, np.bool_(True), at)
+            elif len(at) < _SWEPT_FROM or len(nodes) > 2 * _SWEPT_SPLITS * depth:
+                _walk(matrix[:, start:], nodes, depth, sets, np.bool_(False), at)
+            else:
+                _sweep(matrix, start, nodes, narrow, at)
+            for row in range(len(at) if len(ends) else 0):
+                ends[tree, first_row + start + row] = roots[tree] + at[row]
+            for output in range(0 if len(ends) else values.shape[1]):
                 own = scores[(tree * values.shape[1] + output) % len(scores), first_row + start :]
-                for row in range(size):
-                    own[row] += values[at[row], output]
+                own_values = values[roots[tree] :, output]
+                for row in range(len(at)):
+                    own[row] += own_values[at[row]]
 
 
 @kernel
-def _all_turns(matrix: np.ndarray, nodes: tuple, root: int, turns: np.ndarray) -> None:
+def _all_turns(matrix: np.ndarray, nodes: np.ndarray, sets: np.ndarray, turns: np.ndarray) -> None:
     for node in range(len(turns)):
-        for row in range(matrix.shape[1]):
-            turns[node, row] = _turn(matrix, nodes, root + node, row, _SETS)
+        codes = matrix[nodes[node, COLUMN]]
+        for row in range(len(codes)):
+            turns[node, row] = _turn(codes[row], nodes, node, sets, np.bool_(True))

@@ -16,7 +16,7 @@ import numpy as np
 
 from sparkgb.core.base.jit import kernel
 from sparkgb.core.data.features import Features
-from sparkgb.core.model.predictor import Predictor
+from sparkgb.core.model.predictor import COLUMN, LEFT, Predictor
 from sparkgb.core.model.trees import Tree
 
 _RESULT_BYTES = 8 * 2**20
@@ -56,11 +56,11 @@ class Explainer:
     ) -> None:
         predictor = self._predictor
         nodes, depth = slice(*predictor.roots[tree : tree + 2]), predictor.depths[tree]
-        splits = np.flatnonzero(predictor.left[nodes] != np.arange(nodes.start, nodes.stop))
+        splits = np.flatnonzero(predictor.nodes[nodes, LEFT] != np.arange(nodes.stop - nodes.start))
         values = predictor.values[nodes]
         first = tree * values.shape[1] % len(result)
         path = (np.empty(depth, np.int64), np.empty(depth), np.empty((depth, rows.shape[1]), np.uint8))
-        arrays = (splits, predictor.column[nodes], self._covers[tree], values)
+        arrays = (splits, predictor.nodes[nodes, COLUMN].copy(), self._covers[tree], values)
         _add_leaves(arrays, predictor.turns(rows, tree), rule, path, np.empty(rows.shape[1]), result[first:])
 
 

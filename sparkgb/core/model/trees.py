@@ -19,6 +19,8 @@ class Tree:
     gain: np.ndarray
     cover: np.ndarray  # the training rows' sum of weight x hessian
     value: np.ndarray  # nodes x outputs; zero except at the leaves
+    leaf_weight: np.ndarray | None = None  # the training rows' weight; zero except at the leaves
+    next_share: float = 1.0  # of the rows, on which the next round searches for its splits
 
     @property
     def left(self) -> np.ndarray:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sparkgb.core.base.jit import kernel
-from sparkgb.core.binned.binning import Binning, Layout
+from sparkgb.core.binned.binning import Binning
+from sparkgb.core.binned.layout import Layout
 from sparkgb.core.prepare.sketch import Sketch, to_values
 
 _TIE = 1 + 2.0**-42  # weights this close are equal, so that rounding in their unit breaks no tie

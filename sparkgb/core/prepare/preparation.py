@@ -73,6 +73,7 @@ class Binner:
     scores: int
     earlier: Predictor | None  # a model that is carried on; its trees need not split at these bins' edges
     keeps_keys: bool
+    has_folds: bool
     row_weight: float
 
     def blocks(self, raw: RawBlock, most_rows: int = BLOCK_BYTES) -> Iterator[Arrays]:
@@ -96,11 +97,17 @@ class Binner:
             elif not is_known.all():
                 raise InputChangedError
             label = label.astype(np.min_scalar_type(len(self.classes.present)))
-        block = self.binning.apply(raw.features)._asdict()
-        block |= {"label": label, "facts": np.array([*raw.fingerprint, raw.is_validation, -1])}
+        bins, hashes = self.binning.apply(raw.features)
+        block = {
+            **bins._asdict(),
+            "label": label,
+            "facts": np.array([*raw.fingerprint, raw.is_validation, -1]),
+        }
+        if (self.keeps_keys or self.has_folds) and not raw.is_validation:
+            block["hashes"] = hashes
         if weight is not None:
             block["weight"] = weight
-        if self.keeps_keys:
+        if self.keeps_keys and not raw.is_validation:
             block["keys"] = raw.keys
             if raw.unweighted_keys is not None and raw.weight is not None:
                 block["keys"] = with_weights(raw.unweighted_keys, raw.weight / self.row_weight)

@@ -5,7 +5,8 @@ its outbox cannot be written to, the peer is dead or has stopped answering ZeroM
 from ZeroMQ's own thread, so a peer that is merely busy keeps its links.
 
 Links use TCP with CURVE. Workers on one Linux host spare the encryption: they use an abstract Unix socket,
-which only the kernel can read, with the launch's secret as the password.
+which only the kernel can read, with the launch's secret as the password. Their large messages go through
+shared memory, and the socket then only says that one is there.
 """
 
 import hmac
@@ -16,17 +17,23 @@ import sys
 import time
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from sparkgb.core.base.packing import Arrays, pack, unpack
+from sparkgb.core.base.packing import Arrays, pack, pack_into, unpack
 from sparkgb.engines.resident.failures import LinkLost, Unreachable
+from sparkgb.engines.resident.shared_memory import SharedMemory, attach
 
 COORDINATOR = -1
 
-_HEADER = struct.Struct("<qq")  # the sender's name, and how many messages it has sent us before
+# The sender's name, how many messages it has sent us before, how many of ours it has read (or 0 unless it has
+# our shared memory), and the size of this one if it lies in the sender's.
+_HEADER = struct.Struct("<qqqq")
+_SHARED_FROM = 2**15  # bytes
 _DOMAIN = "sparkgb"
 _HAS_LOCAL_SOCKETS = sys.platform == "linux"
 _LONGEST_CONNECT = 10.0
@@ -61,6 +68,9 @@ class Messenger:
         self._sent: dict[int, int] = defaultdict(int)
         self._received: dict[int, int] = defaultdict(int)
         self._waiting: dict[int, deque[Arrays]] = defaultdict(deque)
+        self._shared: dict[int, SharedMemory] = {}  # ours, for each peer on this host
+        self._attached: dict[int, np.ndarray | None] = {}  # theirs
+        self._unread: dict[int, int] = {}  # the number of the message that ours holds, while it may be in use
         self._context = zmq.Context()
         self._context.set(zmq.MAX_SOCKETS, 16384)
         self._poller = zmq.Poller()
@@ -85,6 +95,8 @@ class Messenger:
     def close(self) -> None:
         for made in self._sockets:
             made.close(linger=500)
+        for memory in self._shared.values():
+            memory.close()
         self._guard.stop()
         self._context.destroy(linger=0)
 
@@ -98,6 +110,8 @@ class Messenger:
             outbox = self._outboxes[name] = self._socket(zmq.PUSH, is_local)
             if is_local:
                 outbox.plain_username, outbox.plain_password = _DOMAIN.encode(), self._network.secret_key
+                with suppress(OSError, AttributeError):  # the kernel or this build of Python lacks it
+                    self._shared[name], self._unread[name] = SharedMemory(), 0
             else:
                 outbox.curve_serverkey = self._network.public_key
             outbox.immediate, outbox.reconnect_ivl = 1, -1
@@ -112,7 +126,15 @@ class Messenger:
                 )
 
     def send(self, name: int, arrays: Arrays) -> None:
-        frames = [_HEADER.pack(self.name, self._sent[name]), pack(arrays, squeeze=True)]
+        number, memory, size = self._sent[name], self._shared.get(name), 0
+        if memory and name not in self._unread and sum(x.nbytes for x in arrays.values()) >= _SHARED_FROM:
+            size = pack_into(memory.bytes, arrays)
+        if size:
+            self._unread[name] = number
+        read = 0 if self._attached.get(name) is None else self._received[name]
+        frames = [_HEADER.pack(self.name, number, read, size), b"" if size else pack(arrays, squeeze=True)]
+        if memory and not number:
+            frames.append(memory.address)
         try:
             self._outboxes[name].send_multipart(frames, zmq.NOBLOCK)
         except zmq.Again:
@@ -157,12 +179,18 @@ class Messenger:
         if not (ready := self._poller.poll(_POLL_MS)):
             self.check_links()
             return None
-        header, body = ready[0][0].recv_multipart(copy=False)
-        name, number = _HEADER.unpack(header.buffer)
+        header, body, *address = ready[0][0].recv_multipart(copy=False)
+        name, number, read, size = _HEADER.unpack(header.buffer)
         if number != self._received[name]:
             raise LinkLost(f"a message from {_title(name)} went missing")
         self._received[name] += 1
-        self._waiting[name].append(unpack(bytearray(body.buffer)))
+        if address:
+            self._attached[name] = attach(address[0].bytes)
+        if read > self._unread.get(name, read):
+            del self._unread[name]
+        theirs = self._attached.get(name)
+        data = theirs[:size].copy() if size and theirs is not None else bytearray(body.buffer)
+        self._waiting[name].append(unpack(data))
         return name
 
     def _lost(self, name: int) -> LinkLost:

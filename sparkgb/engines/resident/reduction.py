@@ -22,6 +22,8 @@ Combine = Callable[[Arrays, Arrays], Arrays]
 class Group:
     """All workers' rows, as one of the workers sees them."""
 
+    batch_bytes = HeldBlocks.batch_bytes
+
     def __init__(self, messenger: Messenger | None, team: Sequence[int]) -> None:
         """`team` lists the workers' names. A worker that is alone needs no messenger."""
         self.rank = rank = team.index(messenger.name) if messenger else 0

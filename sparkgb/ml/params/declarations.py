@@ -15,7 +15,7 @@ from pyspark.ml.param.shared import (
     HasWeightCol,
 )
 
-from sparkgb.core.binned.binning import MAX_BINS
+from sparkgb.core.binned.layout import MAX_BINS
 from sparkgb.core.boost import defaults
 from sparkgb.core.boost.losses.classification import TWO_CLASS_LOSSES
 from sparkgb.core.boost.losses.loss import Loss
@@ -99,6 +99,12 @@ class TreeParams(CheckedParams, HasLabelCol, HasFeaturesCol, HasPredictionCol, H
         "the share of the rows that each round uses",
         checks.real(0, 1, "(]"),
         setting="sample_rate",
+        inherited=FROM_PARAMS,
+    )
+    sampledSearch = Declared(
+        "whether a large table's splits may be searched on a sample; leaves are always fitted to all rows",
+        checks.flag,
+        setting="samples_search",
         inherited=FROM_PARAMS,
     )
     featureSubsetStrategy = Declared(

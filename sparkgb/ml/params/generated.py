@@ -24,6 +24,7 @@ class TreeKeywords(TypedDict, total=False):
     minWeightFractionPerNode: float | None
     minInfoGain: float | None
     subsamplingRate: float | None
+    sampledSearch: bool | None
     featureSubsetStrategy: str | None
     seed: int | None
     impurity: str | None
@@ -92,6 +93,9 @@ class TreeModelParams(declarations.TreeParams):
     def getSubsamplingRate(self) -> float:
         return self._optional("subsamplingRate")
 
+    def getSampledSearch(self) -> bool:
+        return self._optional("sampledSearch")
+
     def getFeatureSubsetStrategy(self) -> str:
         return self._optional("featureSubsetStrategy")
 
@@ -153,6 +157,9 @@ class TreeEstimatorParams(TreeModelParams):
 
     def setSubsamplingRate(self, value: float | None) -> Self:
         return self._set(subsamplingRate=value)
+
+    def setSampledSearch(self, value: bool | None) -> Self:
+        return self._set(sampledSearch=value)
 
     def setFeatureSubsetStrategy(self, value: str | None) -> Self:
         return self._set(featureSubsetStrategy=value)

@@ -20,6 +20,8 @@ from tests.data import as_vectors, messy, partitions_of
 class Reopened:
     """Rows that go through their file between any two requests, as they do between Spark jobs."""
 
+    batch_bytes = 2**30
+
     def __init__(self, path, blocks, layout):
         self._path, self._layout = path, layout
         with path.open("w+b") as file:

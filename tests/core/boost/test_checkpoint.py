@@ -17,7 +17,7 @@ SAVED = Path(__file__).parents[2] / "saved"
 
 
 def holding(resumed):
-    return lambda identity: nullcontext(SimpleNamespace(load=lambda: resumed, save_if_due=lambda *_: None))
+    return lambda prepared: nullcontext(SimpleNamespace(load=lambda: resumed, save_if_due=lambda *_: None))
 
 
 def saved_rows():

@@ -104,3 +104,28 @@ def test_a_forest_is_as_good_as_scikit_learns():
     ours = train(of_matrix(x[:2000], y[:2000]), method="forest", rounds=30, max_depth=9, bootstrap=True)
     errors = [np.std(model.predict(x[2000:]) - y[2000:]) for model in (ours, theirs)]
     assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("levels", [(2,) * 11, (2, 3, 2, 5, 7, 16, 40, 2, 3), (2, 300, 3, 2) * 9])
+def test_features_that_share_a_column_split_as_they_would_alone(levels):
+    random = np.random.default_rng(0)
+    x = random.integers(0, levels, (301, len(levels))) * 1.0
+    y = (np.sin(x @ random.normal(size=len(levels)) / 9) + x[:, 0] > random.normal(0.5, 0.3, 301)) * 1.0
+    weight = random.uniform(0.5, 2, 301)  # so that no two splits are equally good
+    booster = train(
+        of_matrix(x, y, weight=weight), max_depth=3, max_bins=400, rounds=1, step_size=1.0, **PLAIN
+    )
+    expected = tree.DecisionTreeRegressor(max_depth=3).fit(x, y, weight).predict(x)
+    np.testing.assert_allclose(booster.predict(x), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("settings", [{}, {"sample_rate": 0.5}, {"method": "adaboost"}])
+def test_each_leaf_knows_the_weight_of_its_training_rows(settings):
+    x, y = small(rows=500)
+    weight, is_held = np.random.default_rng(0).uniform(0, 3, 500), np.arange(500) % 5 == 0
+    table = of_matrix(x, np.digitize(y, [-1, 1]) * 1.0, weight=weight, validation=is_held)
+    booster = train(table, True, max_depth=3, **settings)
+    saved = np.concatenate([own.leaf_weight for own in booster.from_json(booster.to_json()).trees])
+    nodes = booster.predictor.leaves(booster._read(x, None)[0])
+    expected = np.bincount(nodes.reshape(-1), np.tile(weight * ~is_held, len(nodes)))
+    np.testing.assert_allclose(saved, expected, rtol=1e-12)

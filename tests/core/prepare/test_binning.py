@@ -21,7 +21,7 @@ def binning_of(tables, max_bins=255):
 
 
 def bins_of(binning, values):
-    return binning.apply(from_numbers(values[None].copy(), 1, ())).untiled[0, :, 0]
+    return binning.apply(from_numbers(values[None].copy(), 1, ()))[0].dense[:, 0]
 
 
 @pytest.mark.parametrize("max_bins", [16, 255, 1000])

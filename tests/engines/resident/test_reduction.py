@@ -1,6 +1,7 @@
 """The resident engine's workers, over real sockets but without Spark."""
 
 import multiprocessing
+import os
 import socket
 import threading
 from contextlib import ExitStack, nullcontext
@@ -121,7 +122,7 @@ def test_strangers_are_refused_and_harm_nothing():
         neighbour.plain_username, neighbour.plain_password, neighbour.linger = b"sparkgb", b"a guess", 0
         neighbour.connect(inbox._local(inbox.address))
         for sender in (stranger, neighbour):
-            sender.send_multipart([bytes(16), b"junk"], zmq.NOBLOCK)
+            sender.send_multipart([bytes(32), b"junk"], zmq.NOBLOCK)
         with socket.create_connection(("127.0.0.1", int(inbox.address.rpartition(":")[2]))) as raw:
             raw.sendall(np.random.default_rng(0).bytes(4096))
         assert [inbox.receive_any() for _ in range(50)] == [None] * 50
@@ -152,3 +153,22 @@ def test_a_port_range_is_kept_to():
         assert first.address.endswith(f":{port}")
         with pytest.raises(Unreachable, match="portRange"):
             Messenger(1, network, "127.0.0.1")
+
+
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="only Linux shares memory")
+@pytest.mark.parametrize("can_attach", [True, False])
+def test_large_messages_on_one_host_are_never_overwritten_before_they_are_read(monkeypatch, can_attach):
+    if not can_attach:
+        monkeypatch.setattr(os, "getpid", os.getppid)  # as the id of a process in another container misleads
+    network, sizes = Network.new(None, 5), [10**4, 10**5, 3, 2 * 10**6]
+    with Messenger(0, network, "127.0.0.1") as first, Messenger(1, network, "127.0.0.1") as second:
+        first.connect({1: second.address})
+        second.connect({0: first.address})
+        for turn in range(3):
+            for size in sizes:
+                first.send(1, {"numbers": np.arange(2 * size)[::2] + turn})
+            found = [second.receive(0)["numbers"] for _ in sizes]
+            assert all(map(np.array_equal, found, (np.arange(2 * size)[::2] + turn for size in sizes)))
+            second.send(0, {})
+            first.receive(1)
+        assert first._shared[1].bytes.any() == can_attach

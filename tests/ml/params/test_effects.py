@@ -12,6 +12,7 @@ from sparkgb import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sparkgb.core.grow import search_sample
 from tests.data import LogCosh, messy, of_matrix
 from tests.ml.params import test_effects_on_spark  # noqa: F401 (for what it covers)
 from tests.ml.params.effects import (
@@ -120,6 +121,13 @@ def test_subsampling_rate_is_the_share_of_the_rows_in_a_round(kind):
     whole = fit(kind).trees[0].cover[0]
     shares = [fit(kind, subsamplingRate=rate).trees[0].cover[0] / whole for rate in (0.3, 0.7)]
     assert shares == approx([0.3, 0.7], abs=0.06)
+
+
+@covers("sampledSearch", on=ALL)
+def test_sampled_search_lets_a_large_table_be_searched_on_some_of_its_rows(kind):
+    large = messy(search_sample.LEAST_ROWS, classes=2 * (kind in CLASSIFIERS))
+    usual, full = (fit(kind, large, maxDepth=1, **how).trees[0] for how in ({}, {"sampledSearch": False}))
+    assert usual.next_share < full.next_share == 1 and usual.cover[0] == full.cover[0]
 
 
 def root_features(kind, strategy):

@@ -5,7 +5,7 @@ import numpy as np
 from sparkgb.core.base.jit import kernel
 from sparkgb.core.boost.losses.base_score import TrainingRows
 from sparkgb.core.boost.losses.objective import Objective
-from sparkgb.core.exact import as_doubles, exp, log, sum_of_rows
+from sparkgb.core.exact import as_doubles, exp, exp_of, log, log_of
 from sparkgb.core.grow.gradients import Terms
 
 
@@ -13,9 +13,8 @@ class Logistic(Objective):
     name, link, starts_at_the_mean = "logistic", "logit", True
 
     def terms(self, y: np.ndarray, f: np.ndarray) -> Terms:
-        odds = exp(-np.abs(f))  # of the less likely class, so that nothing overflows
-        terms = log(1 + odds), np.empty(len(y)), np.empty(len(y))
-        _finish_logistic(as_doubles(y), as_doubles(f), odds, *terms)
+        terms = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
+        _logistic(as_doubles(y), as_doubles(f), *terms)
         return terms
 
 
@@ -34,11 +33,9 @@ class Softmax(Objective):
     name, link, has_score_per_class = "softmax", "softmax", True
 
     def terms(self, y: np.ndarray, f: np.ndarray) -> Terms:
-        shifted = f - f.max(axis=0)
-        shares = exp(shifted)
-        total = sum_of_rows(shares)
-        shares /= total
-        return log(total) - of_label(shifted, y), shares - one_hot(y, len(f)), shares * (1 - shares)
+        terms = np.empty(len(y)), np.empty(f.shape), np.empty(f.shape)
+        _softmax(as_doubles(y), as_doubles(f), np.empty(len(y)), *terms)
+        return terms
 
     def newton_hessian(self, y: np.ndarray, f: np.ndarray, hessian: np.ndarray | None) -> np.ndarray:
         """All classes step at once, so each takes (K - 1) / K of its own Newton step."""
@@ -54,20 +51,49 @@ TWO_CLASS_LOSSES = (Logistic, Exponential)
 
 
 @kernel
-def _finish_logistic(
+def _logistic(
+    y: np.ndarray, f: np.ndarray, value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
+) -> None:
+    """In NumPy the small steps would cost more than the exponential and the logarithm."""
+    for row in range(len(y)):
+        hessian[row] = exp_of(-abs(f[row]))  # the odds of the less likely class, so that nothing overflows
+    for row in range(len(y)):
+        value[row] = log_of(1 + hessian[row])
+    for row in range(len(y)):
+        odds = hessian[row]
+        sign, likelier = 1 - 2 * y[row], 1 / (1 + odds)
+        value[row] += max(sign * f[row], 0.0)
+        gradient[row] = sign * (likelier if sign * f[row] > 0 else odds * likelier)
+        hessian[row] = odds * likelier * likelier
+
+
+@kernel
+def _softmax(
     y: np.ndarray,
     f: np.ndarray,
-    odds: np.ndarray,
+    total: np.ndarray,
     value: np.ndarray,
     gradient: np.ndarray,
     hessian: np.ndarray,
 ) -> None:
-    """In NumPy these few steps would cost more than the exponential and the logarithm."""
+    """`f` is classes x rows. Until the end, `value` holds each row's greatest score."""
     for row in range(len(y)):
-        sign, likelier = 1 - 2 * y[row], 1 / (1 + odds[row])
-        value[row] += max(sign * f[row], 0.0)
-        gradient[row] = sign * (likelier if sign * f[row] > 0 else odds[row] * likelier)
-        hessian[row] = odds[row] * likelier * likelier
+        value[row], total[row] = -np.inf, 0.0
+    for scores in f:
+        for row in range(len(y)):
+            value[row] = max(value[row], scores[row])
+    for place in range(len(f)):
+        for row in range(len(y)):
+            gradient[place, row] = exp_of(f[place, row] - value[row])
+            total[row] += gradient[place, row]
+    for place in range(len(f)):
+        for row in range(len(y)):
+            share = gradient[place, row] / total[row]
+            gradient[place, row], hessian[place, row] = share - (y[row] == place), share * (1 - share)
+    for row in range(len(y)):
+        value[row] = f[int(y[row]), row] - value[row]
+    for row in range(len(y)):
+        value[row] = log_of(total[row]) - value[row]
 
 
 def of_label(f: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparkgb.core import exact
-from sparkgb.core.binned.blocks import Block
+from sparkgb.core.binned.blocks import Block, add_leaves
 from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.binned.round_trees import Trees
 from sparkgb.core.boost.steps.line_search import line_search, line_searches
@@ -108,13 +108,12 @@ class VoteStep(Step):
 
 def _tree_values(trees: Trees, block: Block) -> np.ndarray:
     values = np.zeros(block.scores.shape)
-    block.partitioner(trees.splits).add_leaves(trees.leaves, trees.values, values)
+    add_leaves(block.leaves(trees), trees.values, values)
     return values
 
 
 def _leaf_of_rows(trees: Trees, block: Block) -> np.ndarray:
-    numbered = trees._replace(values=np.arange(len(trees.leaves), dtype=np.float64).reshape(-1, 1))
-    return _tree_values(numbered, block)[0].astype(np.int32)
+    return block.leaves(trees)[0].view(np.int32)
 
 
 def _leaf_residuals(
