@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from sklearn import datasets, ensemble, metrics
 
 import sparkgb
-from benchmarks.common import NOT_FEATURES, print_table, run_parts, start_spark
+from benchmarks.common import NOT_FEATURES, print_table, reference_folder, run_parts, start_spark
 
 MATCHED = {"maxDepth": 6, "stepSize": 0.1, "regLambda": 1.0}
 MATCHED_PEER = {"max_depth": 6, "num_leaves": 64, "learning_rate": 0.1, "reg_lambda": 1.0}
@@ -186,5 +186,31 @@ def mllib(options):
     print_table(["Only maxIter set", "sparkgb", "MLlib"], rows)
 
 
+def sampled_search(options):
+    """Smaller tables are never sampled."""
+    spark, folder = start_spark(), options.kit / "data"
+    flights = Table(spark, folder, "flights_3m")
+    rows = flights.frame.withColumns({name: F.xxhash64(name) for name in ("origin", "destination")})
+    parts = reference_folder(options.kit, options.work)
+    tables = {
+        "flights_3m": (flights.frame.where("NOT is_test"), flights.frame.where("is_test")),
+        "flights_3m, airports as numbers": (rows.where("NOT is_test"), rows.where("is_test")),
+        "reference workload": [spark.read.parquet(str(parts / part)) for part in ("train", "test")],
+    }
+    deep = MATCHED | {"maxIter": 300, "maxDepth": 7, "stepSize": 0.25}
+
+    def lines():
+        for name, (train, test) in tables.items():
+            held, features = test.toPandas(), [x for x in train.columns if x not in NOT_FEATURES]
+            for title, params in {"shallow": MATCHED, "deep": deep, "defaults": {}}.items():
+                estimator = sparkgb.GBTClassifier(featuresCols=features, **params)
+                boosters = [estimator.setSampledSearch(flag).fit(train).booster for flag in (True, False)]
+                quick, full = (metrics.log_loss(held.label, one.predict(held)) for one in boosters)
+                share = np.mean([tree.next_share for tree in boosters[0].trees])
+                yield [name, title, f"{share:.0%}", f"{quick:.5f}", f"{full:.5f}", f"{quick / full - 1:+.2%}"]
+
+    print_table(["Log loss", "settings", "rows searched", "by default", "full search", "difference"], lines())
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, [defaults, matched, family, sparse, mllib])
+    run_parts(__doc__, [defaults, matched, family, sparse, mllib, sampled_search])

@@ -4,92 +4,39 @@ All get 100 rounds of depth 6, step 0.1, L2 1, 255 bins and two cores. Runs alte
 """
 
 import tempfile
-import time
 from collections import Counter
-from statistics import median
+from functools import partial
 
 import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 from pyspark.ml import classification
-from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
-from sklearn.metrics import roc_auc_score
 
 from benchmarks import common
-from benchmarks.common import (
-    in_new_process,
-    print_table,
-    reference,
-    reference_folder,
-    start_spark,
-    timed,
+from benchmarks.boosting import alone, cores, defaults
+from benchmarks.common import in_new_process, print_table, reference, reference_folder, start_spark, timed
+from benchmarks.duels import (
+    HEADER,
+    alternate,
+    compute,
+    duel,
+    line,
+    ours,
+    quality,
+    score_all,
+    warmed_up,
+    xgboost_spark,
 )
-from benchmarks.sessions import announced_workers, session
+from benchmarks.platforms import partitions, platforms
 from benchmarks.shapes import other_shapes
-from sparkgb import GBTClassifier
+from benchmarks.sweep import commands, sweep
+from sparkgb import GBTClassifier, RandomForestClassifier
 from sparkgb.core.boost import training
 from sparkgb.core.boost.local import LocalEngine
-from sparkgb.engines.spark import cluster
-from sparkgb.ml.udfs import as_rows
+from sparkgb.ml.udfs import as_rows, struct_udf
 from tests.frames import jobs_of
-
-HEADER = ["Work", "sparkgb, s", "peer", "peer, s", "ratio", "held out: sparkgb", "peer"]
-
-
-def ours(**params):
-    return GBTClassifier(**{"maxDepth": 6, "stepSize": 0.1, "regLambda": 1.0, "minChildWeight": 1.0} | params)
-
-
-def xgboost_spark(**params):
-    from xgboost.spark import SparkXGBClassifier
-
-    # It keeps its default of 256 bins: given 255, it can fail with "Inconsistent max_bin".
-    usual = {"num_workers": 2, "n_estimators": 100, "max_depth": 6, "learning_rate": 0.1}
-    # It would otherwise compute and print the training loss in every round.
-    quiet = {"disable_default_eval_metric": True, "verbose": False, "verbosity": 0}
-    return SparkXGBClassifier(**usual | quiet | params, tree_method="hist")
-
-
-def quality(model, test, classes=2):
-    scored = model.transform(as_rows(test))  # which the peers need too
-    if classes > 2:
-        return f"log loss {MulticlassClassificationEvaluator(metricName='logLoss').evaluate(scored):.4f}"
-    return f"AUC {BinaryClassificationEvaluator(rawPredictionCol='probability').evaluate(scored):.4f}"
-
-
-def alternate(actions, repeats):
-    """Each action's median time and last result."""
-    runs = [[timed(action) for action in actions] for _ in range(repeats)]
-    return [(median(seconds for seconds, _ in own), own[-1][1]) for own in zip(*runs, strict=True)]
-
-
-def line(work, seconds, peer, peer_seconds, *qualities):
-    return [
-        work,
-        f"{seconds:.1f}",
-        peer,
-        f"{peer_seconds:.1f}",
-        f"{peer_seconds / seconds:.2f}",
-        *(qualities or ("", "")),
-    ]
-
-
-def duel(work, train, test, repeats, classes=2, our_params=None, **peer_params):
-    estimators = [ours(**our_params or {}), xgboost_spark(**peer_params)]
-    results = alternate([lambda one=one: one.fit(train) for one in estimators], repeats)
-    qualities = (quality(model, test, classes) for _, model in results)
-    return line(work, results[0][0], "xgboost.spark", results[1][0], *qualities), results
-
-
-def warmed_up(options):
-    """A session in which both libraries have fitted before."""
-    spark = start_spark()
-    train, _ = reference(spark, reference_folder(options.kit, options.work, 200_000))
-    ours(maxIter=3).fit(train), xgboost_spark(n_estimators=3).fit(train)
-    return spark
-
-
-def score_all(model, frame):
-    model.transform(frame).select("probability", "prediction").write.format("noop").mode("overwrite").save()
 
 
 def jobs_a_round(train, params):
@@ -100,28 +47,84 @@ def jobs_a_round(train, params):
     return max(rounds.values())
 
 
+def only_receive(model, frame):
+    """A UDF that gets what `transform` does, and returns a zero for each row."""
+
+    def zeros(columns):
+        return {"zero": pa.array(np.zeros(len(columns["values"])))}
+
+    received = struct_udf(frame.sparkSession, model._inputs(frame)[0], zeros, {"zero": "double"})
+    compute(as_rows(frame).select(received["zero"]))
+
+
 def whole(options):
-    train, test = reference(warmed_up(options), reference_folder(options.kit, options.work))
-    first, ((resident, model), (_, peer)) = duel("fit, resident", train, test, options.repeats)
-    (dataframe, same), *_ = alternate([lambda: ours(engine="dataframe").fit(train)], options.repeats)
-    assert same.booster.to_json() == model.booster.to_json()
-    mllib, slow = timed(classification.GBTClassifier(maxIter=100, maxDepth=6, maxBins=255).fit, train)
-    scoring = alternate(
-        [lambda one=one: score_all(one, train) for one in (model, peer, slow)], options.repeats
+    spark, folder = warmed_up(options), reference_folder(options.kit, options.work)
+    (train, test), plain = reference(spark, folder), spark.read.parquet(str(folder / "train"))
+    by_column = {"featuresCols": plain.columns[:-1]}
+    fits = {
+        "usual": (ours(), train),
+        "peer": (xgboost_spark(), train),
+        "full": (ours(sampledSearch=False), train),
+        "half": (ours(subsamplingRate=0.5), train),
+        "peer's half": (xgboost_spark(subsample=0.5), train),
+        "columns": (ours(**by_column), plain),
+        "columns' half": (ours(subsamplingRate=0.5, **by_column), plain),
+    }
+    results = dict(
+        zip(
+            fits,
+            alternate([partial(one.fit, rows) for one, rows in fits.values()], options.repeats),
+            strict=True,
+        )
     )
-    qualities = first[-2], quality(slow, test)
+    areas = {name: quality(results[name][1], test) for name in fits if fits[name][1] is train}
     rows = [
-        first,
-        line("fit, resident", resident, "MLlib", mllib, *qualities),
-        line("fit, dataframe", dataframe, "MLlib", mllib, *qualities),
-        line("transform", scoring[0][0], "xgboost.spark", scoring[1][0]),
-        line("transform", scoring[0][0], "MLlib", scoring[2][0]),
+        line(work, results[own][0], title, results[other][0], areas.get(own, ""), areas.get(other, ""))
+        for work, own, title, other in (
+            ("fit", "usual", "xgboost.spark", "peer"),
+            ("fit, sampledSearch=False", "full", "xgboost.spark", "peer"),
+            ("fit, subsamplingRate=0.5", "half", "xgboost.spark", "peer's half"),
+            ("fit, subsamplingRate=0.5", "half", "sparkgb without it", "usual"),
+            ("the same from plain columns", "columns' half", "sparkgb without it", "columns"),
+        )
+    ]
+    model, peer = results["usual"][1], results["peer"][1]
+    actions = [
+        partial(score_all, model, train),
+        partial(score_all, peer, train),
+        partial(only_receive, model, train),
+    ]
+    (seconds, _), (peer_seconds, _), (least, _) = alternate(actions, options.repeats)
+    rows += [
+        line("transform", seconds, "xgboost.spark", peer_seconds),
+        line("transform", seconds, "a UDF that only receives", least),
     ]
     print_table(HEADER, rows)
-    phases = [
-        [one.summary.engine, *(f"{x:.1f}" for x in one.summary.seconds.values())] for one in (model, same)
+    print_phases(model)
+
+
+def print_phases(model):
+    seconds = model.summary.seconds
+    print_table(
+        ["Seconds by phase", *seconds], [[model.summary.engine, *(f"{x:.1f}" for x in seconds.values())]]
+    )
+
+
+def mllib(options):
+    train, test = reference(warmed_up(options), reference_folder(options.kit, options.work))
+    fits = [partial(ours(engine=engine).fit, train) for engine in ("resident", "dataframe")]
+    (resident, model), (dataframe, same) = alternate(fits, options.repeats)
+    assert same.booster.to_json() == model.booster.to_json()
+    peer, slow = timed(classification.GBTClassifier(maxIter=100, maxDepth=6, maxBins=255).fit, train)
+    scoring = alternate([partial(score_all, one, train) for one in (model, slow)], options.repeats)
+    qualities = quality(model, test), quality(slow, test)
+    rows = [
+        line("fit, resident", resident, "MLlib", peer, *qualities),
+        line("fit, dataframe", dataframe, "MLlib", peer, *qualities),
+        line("transform", scoring[0][0], "MLlib", scoring[1][0]),
     ]
-    print_table(["Seconds by phase", *model.summary.seconds], phases)
+    print_table(HEADER, rows)
+    print_phases(same)
     shapes = {
         "depth 6": {},
         "depth 6, 31 leaves": {"maxLeaves": 31},
@@ -133,85 +136,41 @@ def whole(options):
     )
 
 
-def timed_fit(spark, make, params, folder):
-    """The seconds, and the model's text if it is ours."""
-    if folder.suffix:  # a table, at default Params
-        rows = spark.read.parquet(str(folder)).where("NOT is_test")
-        estimator = GBTClassifier(
-            featuresCols=[name for name in rows.columns if name not in common.NOT_FEATURES]
-        )
-    else:
-        rows, estimator = reference(spark, folder)[0], make(**params)
-    seconds, model = timed(estimator.fit, rows)
-    return seconds, model.booster.to_json() if make is ours else None
+def forest(options):
+    train, test = reference(warmed_up(options), reference_folder(options.kit, options.work))
+    kinds, rows = (RandomForestClassifier, classification.RandomForestClassifier), []
+    for trees, depth in ((100, 6), (20, 5)):
+        fits = [
+            partial(kind(numTrees=trees, maxDepth=depth, maxBins=255, seed=0).fit, train) for kind in kinds
+        ]
+        (seconds, model), (peer, theirs) = alternate(fits, 1 if trees == 100 else options.repeats)
+        work = f"random forest, {trees} trees of depth {depth}"
+        rows.append(line(work, seconds, "MLlib", peer, quality(model, test), quality(theirs, test)))
+    print_table(HEADER, rows)
 
 
-def taking_turns(fits, repeats):
-    """Each fit's median seconds, after one that warms its session up. Ours must all give one model."""
-    runs = [[run(timed_fit, *rest) for run, *rest in fits] for _ in range(repeats + 1)][1:]
-    assert len({model for turn in runs for _, model in turn} - {None}) == 1
-    return np.median([[seconds for seconds, _ in turn] for turn in runs], axis=0).tolist()
+def cpu_seconds(action):
+    """Of this process, the JVM and the Python workers."""
+
+    def so_far():
+        return sum(sum(one.cpu_times()[:4]) for one in [psutil.Process(), *psutil.Process().children(True)])
+
+    before = so_far()
+    action()
+    return so_far() - before
 
 
-def scaling_fit(spark, executors, folder):
-    while cluster.slots(spark) < executors:
-        time.sleep(0.2)
-    before, rows = cluster.slots(spark), reference(spark, folder)[0]
-    with announced_workers() as workers:
-        seconds, _ = timed(ours().fit, rows)
-    ended = time.monotonic()
-    while cluster.slots(spark) and time.monotonic() < ended + 120:
-        time.sleep(0.5)
-    return [
-        before,
-        f"{seconds:.1f}",
-        ", then ".join(workers),
-        cluster.slots(spark),
-        f"{time.monotonic() - ended:.0f}",
-    ]
-
-
-def platforms(options):
-    folder, adult = reference_folder(options.kit, options.work), options.kit / "data" / "adult.parquet"
-
-    def turns(*fits):
-        return taking_turns(fits, options.repeats)
-
-    def lines():
-        with session("classic") as classic:
-            with session("locked down") as locked:
-                seconds, peer = turns((locked, ours, {}, folder), (classic, xgboost_spark, {}, folder))
-                yield line("locked down", seconds, "xgboost.spark, classic", peer)
-                seconds, peer = turns((locked, ours, {}, adult), (classic, ours, {}, adult))
-                yield line("locked down, adult", seconds, "classic", peer)
-            with session("Connect") as connect, tempfile.TemporaryDirectory() as checkpoints:
-                fits = (connect, {}), (connect, {"checkpointDir": checkpoints}), (classic, {})
-                seconds, checkpointed, peer = turns(*((run, ours, params, folder) for run, params in fits))
-                yield line("Connect", seconds, "classic", peer)
-                yield line("Connect, with checkpoints", checkpointed, "classic", peer)
-        with session("dynamic allocation") as dynamic, session("fixed executors") as fixed:
-            seconds, peer = turns((dynamic, ours, {}, folder), (fixed, ours, {}, folder))
-            yield line("dynamic allocation", seconds, "fixed executors", peer)
-
-    print_table(HEADER, lines())
-    rows = []
-    for executors in ("0", "1"):
-        settings = {"initialExecutors": executors, "executorIdleTimeout": "20s"}
-        with session(
-            "dynamic allocation", **{f"spark.dynamicAllocation.{name}": x for name, x in settings.items()}
-        ) as run:
-            rows.append(run(scaling_fit, int(executors), folder))
-    print_table(["Executors at the start", "first fit, s", "workers", "executors left", "after, s"], rows)
-
-
-def partitions(options):
-    spark = warmed_up(options)
-    rows = reference(spark, reference_folder(options.kit, options.work, 200_000))[1]
-    frames = [rows.repartition(count).persist() for count in (2, 200, 1000)]
-    for frame in frames:
-        frame.count()
-    results = alternate([lambda frame=frame: ours().fit(frame) for frame in frames], options.repeats)
-    print_table(["20,000 rows, partitions", 2, 200, 1000], [["seconds", *(f"{x:.1f}" for x, _ in results)]])
+def columns(options):
+    spark, path = warmed_up(options), options.work / "columns.parquet"
+    x = np.random.default_rng(0).normal(size=(5000, 500))
+    pq.write_table(pa.table({f"f{place}": own for place, own in enumerate(x)} | {"label": x[0] > 0}), path)
+    frame = spark.read.parquet(str(path))
+    actions = (
+        partial(GBTClassifier(featuresCols=frame.columns[:-1], maxIter=5).fit, frame),
+        partial(compute, frame),
+    )
+    runs = np.median([list(map(cpu_seconds, actions)) for _ in range(options.repeats)], axis=0)
+    print_table(["CPU seconds, 500 rows of 5,000 columns", "fit", "reading alone"], [["", *runs.round(1)]])
 
 
 def first_fit(make, folder):
@@ -247,68 +206,6 @@ def cold(options):
     print(f"Compiling alone: {uncached(compiling, folder):.1f} s\n", flush=True)
 
 
-def alone(options):
-    import lightgbm
-    import xgboost
-
-    from sparkgb.core.boost.fit import Fit
-    from sparkgb.core.boost.loop import boost
-
-    folder = reference_folder(options.kit, options.work)
-    table, test = pq.read_table(folder / "train").slice(0, 1_000_000), pq.read_table(folder / "test")
-    x, held = (part.drop(["label"]).to_pandas().to_numpy() for part in (table, test))
-    y, data = table["label"].to_numpy(), LocalEngine([table], has_classes=True)
-    fit = Fit(data.prepared(), ours()._settings())
-    binned = [data.rows(fit.binner, fit.begin(None)[0].gradients.row_shape) for _ in range(options.repeats)]
-    training.train(data, ours(maxIter=2)._settings())
-
-    def boosting():
-        plan, progress = fit.begin(None)
-        boost(binned.pop(), plan, progress, lambda report: None)
-        return progress
-
-    shared = {"max_depth": 6, "learning_rate": 0.1, "max_bin": 255, "nthread": 1, "reg_lambda": 1}
-    matrix = xgboost.QuantileDMatrix(x, y, max_bin=255, nthread=1)
-    light = shared | {"objective": "binary", "num_leaves": 64, "verbose": -1, "use_quantized_grad": True}
-    dataset = lightgbm.Dataset(x, y, params=light).construct()
-    peers = [
-        lambda: xgboost.train(shared | {"objective": "binary:logistic"}, matrix, 100),
-        lambda: lightgbm.train(light, dataset, 100),
-    ]
-    (seconds, progress), (first, xgb), (second, lgb) = alternate([boosting, *peers], options.repeats)
-    predictions = fit.booster(progress).scores(held), xgb.inplace_predict(held), lgb.predict(held)
-    areas = [f"AUC {roc_auc_score(test['label'], found):.4f}" for found in predictions]
-    work = "boosting alone, one thread"
-    rows = [
-        line(work, seconds, "XGBoost", first, *areas[:2]),
-        line(work, seconds, "LightGBM, quantised", second, *areas[::2]),
-    ]
-    print_table(HEADER, rows)
-
-
-def boosting_phase(folder, cpus, workers, repeats):
-    train, _ = reference(start_spark(**{"spark.task.cpus": str(cpus)}), folder)
-    ours(maxIter=2).fit(train.limit(10_000))
-    runs = [
-        [ours(numWorkers=count).fit(train).summary.seconds["boost"] for count in workers]
-        for _ in range(repeats)
-    ]
-    return np.median(runs, axis=0).tolist()
-
-
-def cores(options):
-    folder = reference_folder(options.kit, options.work)
-    one, two = in_new_process(boosting_phase, folder, 1, (1, 2), options.repeats)
-    (threads,) = in_new_process(boosting_phase, folder, 2, (1,), options.repeats)
-    print_table(
-        HEADER,
-        [
-            line("boosting, two workers", two, "one core", one),
-            line("boosting, one task of two CPUs", threads, "one core", one),
-        ],
-    )
-
-
 def shapes(options):
     spark = warmed_up(options)
     deep = reference(spark, reference_folder(options.kit, options.work))
@@ -330,7 +227,7 @@ def sizes(options):
     rows = []
     for count in counts:
         train, test = reference(spark, reference_folder(options.kit, options.work, count))
-        repeats = 1 if count == counts[-1] else options.repeats  # a pair of the largest takes eight minutes
+        repeats = 1 if count == counts[-1] else options.repeats  # a pair of the largest takes five minutes
         rows.append(duel(f"{count:,} rows", train, test, repeats)[0])
     print_table(HEADER, rows)
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
@@ -346,4 +243,22 @@ def sizes(options):
 
 
 if __name__ == "__main__":
-    common.run_parts(__doc__, [whole, platforms, partitions, cold, alone, cores, shapes, sizes])
+    common.run_parts(
+        __doc__,
+        [
+            whole,
+            sizes,
+            cold,
+            alone,
+            cores,
+            defaults,
+            shapes,
+            forest,
+            columns,
+            mllib,
+            sweep,
+            commands,
+            platforms,
+            partitions,
+        ],
+    )

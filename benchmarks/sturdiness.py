@@ -21,8 +21,8 @@ from benchmarks.common import (
     start_spark,
     timed,
 )
+from benchmarks.duels import ours, score_all, xgboost_spark
 from benchmarks.sessions import session
-from benchmarks.speed import ours, score_all, xgboost_spark
 from sparkgb.ml.reporting import ProgressDisplay
 
 

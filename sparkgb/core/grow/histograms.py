@@ -29,10 +29,10 @@ def add_histograms(
     """
     (dense, ends, entries), layout = block.bins, block.layout
     columns, width = layout.columns(len(ends) > 0), histograms.shape[2]
-    # Bundles come first, and have histograms of their own. One more takes what a last tile has to spare.
+    # Bundles come first, with two histograms each. One more takes what a last tile has to spare.
     bundles = int(np.count_nonzero(np.diff(columns.starts) > 1))
-    joint = np.zeros((bundles * BUNDLE_VALUES + max(layout.widest, BUNDLE_VALUES), width), np.int64)
-    starts = np.minimum(np.arange(len(columns.sizes) + _TILE), bundles) * BUNDLE_VALUES
+    joint = np.zeros((2 * bundles * BUNDLE_VALUES + max(layout.widest, BUNDLE_VALUES), width), np.int64)
+    starts = np.minimum(np.arange(len(columns.sizes) + _TILE), bundles) * 2 * BUNDLE_VALUES
     starts[bundles:-_TILE] = layout.offsets[columns.members[columns.starts[bundles:-1]]]
     places = (bundles, starts, layout.offsets, columns.members, columns.starts, columns.strides)
     tiles = np.zeros((_RUN, COPY_BYTES // _TILE // dense.itemsize), f"<u{_TILE * dense.itemsize}")
@@ -89,13 +89,20 @@ def _gather(
 
 
 @inline
-def _add_tile(tiles: np.ndarray, tile: int, pairs: np.ndarray, targets: tuple, width: Any, stat: Any) -> None:
-    """One load gives a row's values for all of the tile's columns."""
+def _add_tile(
+    tiles: np.ndarray, tile: int, pairs: np.ndarray, targets: tuple, bundles: int, width: Any, stat: Any
+) -> None:
+    """One load gives a row's values for all of the tile's columns, of which the first few are `bundles`.
+
+    Those often hold one value for most rows, and each addition to a bin waits for the last. So rows take
+    turns between their two histograms.
+    """
     bits = np.iinfo(tiles.dtype).bits // _TILE
     for at in range(len(pairs)):
         word, first, second = np.uint64(tiles[at, np.uint64(tile)]), pairs[at, 0], pairs[at, 1]
         for place in range(_TILE):
             value = (word >> np.uint64(place * bits)) & np.uint64((1 << bits) - 1)
+            value += np.uint64(at * BUNDLE_VALUES & BUNDLE_VALUES * (place < bundles))
             add_pair(targets[place], value * width + stat, first, second)
 
 
@@ -103,9 +110,9 @@ def _add_tile(tiles: np.ndarray, tile: int, pairs: np.ndarray, targets: tuple, w
 def _unbundle(places: tuple, joint: np.ndarray, own: np.ndarray) -> None:
     """Move the bundles' histograms to those of their features."""
     bundles, _, offsets, members, starts, strides = places
-    for cell in range(bundles * BUNDLE_VALUES):
+    for cell in range(2 * bundles * BUNDLE_VALUES):
         if joint[cell, 0]:
-            column, value = cell // BUNDLE_VALUES, np.uint32(cell % BUNDLE_VALUES)
+            column, value = cell // (2 * BUNDLE_VALUES), np.uint32(cell % BUNDLE_VALUES)
             for member in range(starts[column + 1] - 1, starts[column] - 1, -1):
                 feature = members[member]
                 place, value = divmod(value, np.uint32(strides[feature]))
@@ -152,10 +159,11 @@ def _add_nodes(
                         (own if bundles <= column + 2 < last else joint)[starts[column + 2] :],
                         (own if bundles <= column + 3 < last else joint)[starts[column + 3] :],
                     )
-                    if width == 2:  # with constants, the usual case gets a faster loop of its own
-                        _add_tile(tiles, tile, pairs[:size], targets, np.uint64(2), np.uint64(0))
+                    # With constants, the usual case gets a faster loop of its own.
+                    if width == 2 and column >= bundles:
+                        _add_tile(tiles, tile, pairs[:size], targets, np.int64(0), np.uint64(2), np.uint64(0))
                     else:
-                        _add_tile(tiles, tile, pairs[:size], targets, width, stat)
+                        _add_tile(tiles, tile, pairs[:size], targets, bundles - column, width, stat)
                 for at in range(size if len(entries) else 0):
                     for entry in range(ends[rows[at]], ends[rows[at] + 1]):
                         add_pair(own, entries[np.uint64(entry)] * width + stat, pairs[at, 0], pairs[at, 1])

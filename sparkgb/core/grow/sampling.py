@@ -10,7 +10,7 @@ from sparkgb.core.binned.layout import FOLDS
 
 MAX_DRAWS = 16  # times that a bootstrap sample can hold one row
 
-_STRIDE = 159  # about FOLDS over the golden ratio, which spreads the rounds' folds evenly
+_STRIDE = 13  # folds by which the sample moves on each round; a new one each time lost more accuracy
 
 
 def draw_counts(keys: np.ndarray, round_key: np.ndarray, rate: float, bootstrap: bool) -> np.ndarray:
