@@ -61,7 +61,10 @@ class Checkpoints:
             found = checkpoint.read(text for text in parts.values() if not _is_cut_short(text))
         except ModelFormatError as error:
             raise ModelFormatError(f"checkpointDir {self._folder}: {error}") from None
-        if self._former and self._identity not in found and found.keys() - running:
+        is_any_older = any(
+            tree.leaf_weight is None for one in found.values() for tree in one.booster.trees[-1:]
+        )
+        if self._former and self._identity not in found and is_any_older:
             self._take_former_identity(self._former(), found)
         resumed = found.get(self._identity)
         if resumed or any(self._identity in other.companions for other in found.values()):

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from sparkgb.core.base.errors import InputChangedError
 from sparkgb.core.base.packing import Arrays, pack, unpack_all
 from sparkgb.core.binned import stored_blocks
-from sparkgb.core.binned.blocks import BLOCK_BYTES
+from sparkgb.core.binned.blocks import BLOCK_BYTES, working_bytes
 from sparkgb.core.binned.requests import Request, Result, Together
 from sparkgb.core.data.raw_blocks import RawBlock, Source, read_raw_blocks
 from sparkgb.core.data.schema import Schema
@@ -211,5 +211,6 @@ def _to_blocks_by_key(
     binner: Binner, partitions: int, read: Read, stored: Iterator[Arrays]
 ) -> Iterator[tuple[int, Arrays]]:
     blocks = _to_blocks(binner, BLOCK_BYTES, read, stored)
-    for block in stored_blocks.joined(blocks, min(partitions * _DEALT_BYTES, BLOCK_BYTES)):
+    limit = min(partitions * _DEALT_BYTES, BLOCK_BYTES)
+    for block in stored_blocks.joined(blocks, limit, working_bytes(binner.scores)):
         yield from stored_blocks.by_key(block, partitions)

@@ -80,6 +80,8 @@ class Placement:
         if self._blocks is None:
             frame = self._dataset.blocks(self._binner, self.partitions)
             self._blocks = storage.keep(frame, self._dataset.jobs) if self._dataset.can_keep else None
+        if self._blocks and not self._is_persisted and self._binner.keeps_keys:
+            return records.by_route(self._blocks.frame, self.partitions)  # files are read in other partitions
         return self._blocks.frame if self._blocks else frame
 
     def tokens(self) -> tuple[DataFrame, int]:

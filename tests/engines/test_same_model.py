@@ -17,7 +17,7 @@ from sparkgb import (
     RandomForestRegressor,
 )
 from sparkgb.core.grow import search_sample
-from sparkgb.engines.spark import cluster, records
+from sparkgb.engines.spark import cluster, records, storage
 from sparkgb.ml import columns
 from sparkgb.ml.reporting import ProgressDisplay
 from tests.data import FEATURES, LogCosh, messy, train
@@ -209,3 +209,12 @@ def test_many_columns_of_one_type_are_read_like_few(spark):
     np.testing.assert_array_equal(
         columns_of(model.transform(frame), "prediction"), model.booster.predict(table)
     )
+
+
+def test_identical_rows_meet_again_after_they_were_kept_in_files(spark, tmp_path, monkeypatch):
+    monkeypatch.setenv(storage.TEMP_PATH, str(tmp_path))
+    monkeypatch.setattr("sparkgb.engines.dataset._LEAST_TASK_VALUES", 1)
+    table = pa.concat_tables([messy(50)] * 20)
+    estimator = GBTRegressor(featuresCols=FEATURES, maxIter=1, maxDepth=2, subsamplingRate=0.5)
+    with setting(spark, "spark.sql.files.maxPartitionBytes", 4096):
+        check(estimator, to_frame(spark, table).repartition(10), table, engine="dataframe", numWorkers=2)

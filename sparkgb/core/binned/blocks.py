@@ -99,6 +99,9 @@ class Block:
         self._partitioner.follow(splits)
         return self._partitioner
 
+    def forget_order(self) -> None:
+        self._order_key = ()
+
     def leaves(self, trees: Trees, are_in_scores: bool = False) -> np.ndarray:
         """Each row's place in `trees.leaves`, as trees x rows, for the next round's trees or the last's."""
         key = self.rounds - are_in_scores, _OF_LEAVES

@@ -41,6 +41,10 @@ class HeldBlocks:
         self._is_resident = [size <= RESIDENT_BYTES for size in sizes]
 
     @property
+    def is_resident(self) -> bool:
+        return all(self._is_resident)
+
+    @property
     def fingerprint(self) -> np.ndarray:
         return sum((part.fingerprint for part in self._parts), np.zeros(2, np.int64))
 

@@ -10,6 +10,7 @@ from sparkgb.core.base.jit import kernel
 
 MAX_BINS = 65535
 BUNDLE_VALUES = 256
+_MOST_BUNDLES = 32  # each costs every node of every block a pass over its histogram
 FOLDS = 256  # into which the rows of a large table are dealt by their bins, so that a sample is a few folds
 
 
@@ -93,7 +94,7 @@ def _bundle(
     """Each of `members` in turn joins the last column if it fits there. It returns the number of columns."""
     count = 0
     for place, feature in enumerate(members):
-        if not count or sizes[count - 1] * bins[feature] > BUNDLE_VALUES:
+        if not count or count > _MOST_BUNDLES or sizes[count - 1] * bins[feature] > BUNDLE_VALUES:
             sizes[count], count = 1, count + 1
         of_feature[feature], strides[feature], starts[count] = count - 1, sizes[count - 1], place + 1
         sizes[count - 1] *= bins[feature]

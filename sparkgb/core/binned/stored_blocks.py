@@ -3,7 +3,8 @@
 Those are "dense", "ends" and "entries" (see BinnedRows), "label" (doubles, or classes as narrow integers),
 and where they are used "weight", "scores", the "keys" for subsampling and the "hashes" of the bins. The
 "facts" are the fingerprint of the rows, whether they are for validation, and the number of rounds in the
-scores (-1 before F_0).
+scores (-1 before F_0). Rows that are still to be dealt out by key also have the "raw_keys" that the
+fingerprint sums.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.data.features import take_runs
 
-_ROW_AXES = {"dense": 0, "label": 0, "weight": 0, "keys": 0, "hashes": 0, "scores": 1}
+_ROW_AXES = {"dense": 0, "label": 0, "weight": 0, "keys": 0, "raw_keys": 0, "hashes": 0, "scores": 1}
 
 
 def joined(stored: Iterable[Arrays], limit: int, more_for_a_row: int = 0) -> Iterator[Arrays]:
@@ -44,14 +45,13 @@ def by_fold(block: Arrays) -> Arrays:
 
 
 def by_key(block: Arrays, partitions: int) -> Iterator[tuple[int, Arrays]]:
-    """Its rows for each partition, such that identical ones meet. The first part has all of the keys' sum."""
-    keys = block["keys"] if "keys" in block else np.arange(len(block["label"]), dtype=np.uint64)
-    places = (hashing.mix(keys) % np.uint64(partitions)).astype(np.min_scalar_type(partitions))
-    order = np.argsort(places, kind="stable")
-    key_sum, *others = block["facts"][1:].tolist()
+    """Its rows for each partition, such that identical ones meet. The "raw_keys" end here."""
+    raw_keys = block.pop("raw_keys")
+    places = hashing.mix(block.get("keys", raw_keys)) % np.uint64(partitions)
+    order = np.argsort(places.astype(np.min_scalar_type(partitions)), kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(places[order])) + 1):
-        yield int(places[rows[0]]), {**_take(block, rows), "facts": np.array([len(rows), key_sum, *others])}
-        key_sum = 0
+        facts = np.array([len(rows), raw_keys[rows].view(np.int64).sum(), *block["facts"][2:]])
+        yield int(places[rows[0]]), {**_take(block, rows), "facts": facts}
 
 
 def _take(block: Arrays, rows: np.ndarray) -> Arrays:

@@ -50,9 +50,9 @@ class LocalEngine:
         is_vector = [field.name for field in features] == ["size", "indices", "values"]
         self._schema = Schema(0) if is_vector else _schema_of(features)
         if not is_vector:
-            numbered = {field.name: f"x{place}" for place, field in enumerate(features)}
+            renamed = {field.name: f"x{place}" for place, field in enumerate(features)}
             tables = [
-                table.rename_columns([numbered.get(name, name) for name in fields.names]) for table in tables
+                table.rename_columns([renamed.get(name, name) for name in fields.names]) for table in tables
             ]
         names = {name: name for name in ("features", *fields.names) if name in ("features", *ROLES)}
         self._source = Source(

@@ -88,6 +88,8 @@ class Gradients:
         if block.stats_key != self.key:
             for _ in self.compute(block):
                 pass
+            if self.is_sampled:  # the drawn rows were listed from stats that may have overflowed
+                block.forget_order()
 
     def compute(self, block: Block) -> Iterator[tuple[slice, Terms]]:
         """Compute r = -dL/dF at the block's scores and write its stats, yielding the terms on the way."""

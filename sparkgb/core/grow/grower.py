@@ -120,35 +120,38 @@ class _Grower:
         slots[which] = -1
 
     def _finish(self, taken: np.ndarray) -> tuple[Trees, float]:
-        nodes, so_far = self._trees.nodes, self._trees.log()
-        is_leaf = np.arange(len(nodes)) < so_far.roots
+        nodes = self._trees.nodes
+        is_leaf = np.arange(len(nodes)) < self._trees.roots
         is_leaf[nodes["child"][taken]] = is_leaf[nodes["child"][taken] + 1] = True
         is_leaf[taken] = False
-        leaves, gains = np.flatnonzero(is_leaf).astype(np.int32), np.zeros(len(nodes))
+        leaves = np.flatnonzero(is_leaf).astype(np.int32)
+        trees = self._as_trees(taken, leaves)
+        if self._gradients.folds == FOLDS:
+            return trees, 0.0
+        noise = self._refit(trees, taken)
+        return self._as_trees(taken, leaves), noise
+
+    def _as_trees(self, taken: np.ndarray, leaves: np.ndarray) -> Trees:
+        nodes, so_far = self._trees.nodes, self._trees.log()
+        gains, bounds = np.zeros(len(nodes)), nodes["bounds"]
         gains[taken] = nodes["gain"][taken]
-        depth = int(nodes["depth"][leaves].max())
-        trees = Trees(so_far, gains[so_far.node], nodes["sums"][:, HESSIAN], leaves, np.zeros(0), depth)
-        noise = self._refit(trees, taken) if self._gradients.folds < FOLDS else 0.0
-        gains[taken] = nodes["gain"][taken]
-        values = leaf_values(nodes["sums"], nodes["bounds"], self._limits)
+        values = leaf_values(nodes["sums"], bounds, self._limits)
         if self._limits.half_trust_gain:
-            values = np.clip(
-                self._shrunk(values[:, :1], taken), nodes["bounds"][:, :1], nodes["bounds"][:, 1:]
-            )
-        trees = trees._replace(
-            gains=gains[so_far.node] / self._value_scale / self._gradients.residual_scale,
-            covers=nodes["sums"][:, HESSIAN] / self._gradients.hessian_scale,
-            values=values[leaves] / self._value_scale,
+            values = np.clip(self._shrunk(values[:, :1], taken), bounds[:, :1], bounds[:, 1:])
+        return Trees(
+            so_far,
+            gains[so_far.node] / self._value_scale / self._gradients.residual_scale,
+            nodes["sums"][:, HESSIAN] / self._gradients.hessian_scale,
+            leaves,
+            values[leaves] / self._value_scale,
+            int(nodes["depth"][leaves].max()),
         )
-        return trees, noise
 
     def _refit(self, trees: Trees, taken: np.ndarray) -> float:
         """Replace the sample's sums and gains by those of all rows. It returns the sample's noise."""
         nodes, gradients = self._trees.nodes, self._gradients
-        sampled, (whole, fold_rows) = (
-            nodes["sums"][trees.leaves],
-            self._rows.reduce(SumLeaves(gradients, trees)),
-        )
+        sampled = nodes["sums"][trees.leaves]
+        whole, fold_rows = self._rows.reduce(SumLeaves(gradients, trees))
         self._trees.refit(taken, trees.leaves, whole, self._limits)
         left, bounds = nodes["child"][taken], nodes["bounds"][taken]
         own, *sides = (

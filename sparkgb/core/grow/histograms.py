@@ -107,19 +107,31 @@ def _add_tile(
 
 
 @inline
+def _add_sparse(
+    ends: np.ndarray, entries: np.ndarray, rows: np.ndarray, pairs: np.ndarray, own: np.ndarray, stat: Any
+) -> None:
+    width = np.uint64(own.shape[1])
+    for at in range(len(rows)):
+        first, second = pairs[at, 0], pairs[at, 1]
+        for entry in range(ends[rows[at]], ends[rows[at] + 1]):
+            add_pair(own, entries[np.uint64(entry)] * width + stat, first, second)
+
+
+@inline
 def _unbundle(places: tuple, joint: np.ndarray, own: np.ndarray) -> None:
     """Move the bundles' histograms to those of their features."""
     bundles, _, offsets, members, starts, strides = places
-    for cell in range(2 * bundles * BUNDLE_VALUES):
-        if joint[cell, 0]:
-            column, value = cell // (2 * BUNDLE_VALUES), np.uint32(cell % BUNDLE_VALUES)
-            for member in range(starts[column + 1] - 1, starts[column] - 1, -1):
-                feature = members[member]
-                place, value = divmod(value, np.uint32(strides[feature]))
-                for stat in range(own.shape[1]):
-                    own[offsets[feature] + place, stat] += joint[cell, stat]
+    for column in range(bundles):
+        both = joint[2 * BUNDLE_VALUES * column :]
+        for value in range(BUNDLE_VALUES):
+            if not both[value, 0] | both[BUNDLE_VALUES + value, 0]:  # no hessian, and so no row
+                continue
             for stat in range(own.shape[1]):
-                joint[cell, stat] = 0
+                total, rest = both[value, stat] + both[BUNDLE_VALUES + value, stat], np.uint32(value)
+                both[value, stat] = both[BUNDLE_VALUES + value, stat] = 0
+                for member in range(starts[column + 1] - 1, starts[column] - 1, -1):
+                    place, rest = divmod(rest, np.uint32(strides[members[member]]))
+                    own[offsets[members[member]] + place, stat] += total
 
 
 @kernel
@@ -149,9 +161,10 @@ def _add_nodes(
                     dense, own_stats, stat, order[start:], min(_RUN, stop - start), run, sums[node]
                 )
                 for column in range(0, dense.shape[1], _TILE):
-                    for at in range(size if column and column % panel.shape[1] == 0 else 0):
-                        ahead = rows[np.uint64(min(at + _AHEAD, size - 1))]
-                        _copy_panel(dense, rows[at], column, ahead, panel, np.uint64(at))
+                    if column and column % panel.shape[1] == 0:
+                        for at in range(size):
+                            ahead = rows[np.uint64(min(at + _AHEAD, size - 1))]
+                            _copy_panel(dense, rows[at], column, ahead, panel, np.uint64(at))
                     tile, last = column % panel.shape[1] // _TILE, dense.shape[1]
                     targets = (
                         (own if bundles <= column < last else joint)[starts[column] :],
@@ -164,7 +177,7 @@ def _add_nodes(
                         _add_tile(tiles, tile, pairs[:size], targets, np.int64(0), np.uint64(2), np.uint64(0))
                     else:
                         _add_tile(tiles, tile, pairs[:size], targets, bundles - column, width, stat)
-                for at in range(size if len(entries) else 0):
-                    for entry in range(ends[rows[at]], ends[rows[at] + 1]):
-                        add_pair(own, entries[np.uint64(entry)] * width + stat, pairs[at, 0], pairs[at, 1])
-        _unbundle(places, joint, own)
+                if len(entries):
+                    _add_sparse(ends, entries, rows[:size], pairs, own, stat)
+        if ranges[node, 0] < stop:
+            _unbundle(places, joint, own)

@@ -83,7 +83,7 @@ class GrowingTrees:
         nodes["sums"][leaves] = sums
         for parents, children in reversed(levels):
             nodes["sums"][parents] = nodes["sums"][children].sum(axis=1)
-        for parents, children in levels if self._rules.directions.any() else ():
+        for parents, children in levels:
             nodes["bounds"][children] = self._bounds_below(nodes[parents], nodes["sums"][children], limits)
 
     def log(self) -> Splits:

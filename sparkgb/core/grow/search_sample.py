@@ -16,7 +16,7 @@ LEAST_ROWS = 2**19  # a smaller table gains too little
 NOISE = 0.015  # the share of a tree's gain that the sample may get wrong
 MOST_NOISE = 0.075  # beyond which the tree is grown again
 
-_LEAST_SAMPLE = 2**17
+_LEAST_SAMPLE = 2**18
 _ROWS_FOR_A_LEAF = 2**10
 _ROOM_IN_A_LEAF = 50  # times its least size, which holds in the sample too and must seldom matter there
 _USUAL_HESSIAN = 0.1

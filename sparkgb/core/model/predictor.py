@@ -212,9 +212,11 @@ def _descend(
                 _walk(matrix[:, start:], nodes, depth, sets, np.bool_(False), at)
             else:
                 _sweep(matrix, start, nodes, narrow, at)
-            for row in range(len(at) if len(ends) else 0):
-                ends[tree, first_row + start + row] = roots[tree] + at[row]
-            for output in range(0 if len(ends) else values.shape[1]):
+            if len(ends):
+                for row in range(len(at)):
+                    ends[tree, first_row + start + row] = roots[tree] + at[row]
+                continue
+            for output in range(values.shape[1]):
                 own = scores[(tree * values.shape[1] + output) % len(scores), first_row + start :]
                 own_values = values[roots[tree] :, output]
                 for row in range(len(at)):

@@ -107,6 +107,8 @@ class Binner:
             block["hashes"] = hashes
         if weight is not None:
             block["weight"] = weight
+        if self.keeps_keys:
+            block["raw_keys"] = raw.keys
         if self.keeps_keys and not raw.is_validation:
             block["keys"] = raw.keys
             if raw.unweighted_keys is not None and raw.weight is not None:

@@ -5,6 +5,7 @@ and gets the result back. Histograms are reduced by recursive halving, so that e
 for a slice of the features and searches only that; then just the best splits go round.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -22,12 +23,10 @@ Combine = Callable[[Arrays, Arrays], Arrays]
 class Group:
     """All workers' rows, as one of the workers sees them."""
 
-    batch_bytes = HeldBlocks.batch_bytes
-
     def __init__(self, messenger: Messenger | None, team: Sequence[int]) -> None:
         """`team` lists the workers' names. A worker that is alone needs no messenger."""
         self.rank = rank = team.index(messenger.name) if messenger else 0
-        self.blocks = HeldBlocks([])
+        self._blocks, self.batch_bytes = HeldBlocks([]), 0
         self._messenger, self._team = messenger, team
         self._cube = 1 << len(team).bit_length() - 1
         self._is_extra = rank >= self._cube
@@ -36,12 +35,20 @@ class Group:
         self._neighbours = [] if self._is_extra else [rank ^ distance for distance in distances]
         self.peers = [team[peer] for peer in self._twins + self._neighbours]
 
+    def hold(self, blocks: HeldBlocks) -> tuple[int, ...]:
+        """It returns the fingerprint of all workers' blocks."""
+        *fingerprint, spilling = self.total(np.append(blocks.fingerprint, not blocks.is_resident)).tolist()
+        # A request costs more where it maps blocks anew, or where many workers must hear of it.
+        self.batch_bytes = sys.maxsize if spilling else blocks.batch_bytes * max(len(self._team) // 2, 1)
+        self._blocks = blocks
+        return tuple(fingerprint)
+
     def broadcast(self, model: Ensemble) -> None:
         """Every worker runs the loop and so has F_m already."""
-        self.blocks.broadcast(model)
+        self._blocks.broadcast(model)
 
     def reduce(self, request: Request[Result]) -> Result:
-        answer = self.blocks.compute(request)
+        answer = self._blocks.compute(request)
         if not isinstance(request, SlicedRequest):
             return request.finish(self._merged(answer, request.merge, request.merge))
         search = partial(self._search_own_slice, request)

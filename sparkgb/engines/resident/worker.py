@@ -85,7 +85,6 @@ def run_rounds(
                 raise _Pause
 
     with ThreadPoolExecutor(threads) as helpers, suppress(_Pause):
-        group.blocks = HeldBlocks(blocks, helpers, threads)
-        if tuple(group.total(group.blocks.fingerprint).tolist()) != assignment.fingerprint:
+        if group.hold(HeldBlocks(blocks, helpers, threads)) != assignment.fingerprint:
             raise OtherRows("the workers did not get the rows that were read")
         boost(group, assignment.plan, progress, after_round)

@@ -50,9 +50,11 @@ def dealt(
     frame: DataFrame, function: Callable[[Iterator[Arrays]], Iterable[tuple[int, Arrays]]], partitions: int
 ) -> DataFrame:
     """As `transform`, for a function that gives each record after the partition that it is to go to."""
-    return transform(frame, partial(_with_routes, function, routes(partitions))).repartition(
-        partitions, "route"
-    )
+    return by_route(transform(frame, partial(_with_routes, function, routes(partitions))), partitions)
+
+
+def by_route(frame: DataFrame, partitions: int) -> DataFrame:
+    return frame.repartition(partitions, _ROUTE)
 
 
 def routes(partitions: int) -> list[int]:

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from sparkgb.core.binned import copies
-from tests.data import PLAIN, of_matrix, partitions_of, train
+from sparkgb.core.boost.fit import Fit
+from sparkgb.core.boost.local import LocalEngine
+from sparkgb.core.boost.settings import Settings
+from tests.data import PLAIN, messy, of_matrix, partitions_of, train
 
 
 @pytest.mark.parametrize(
@@ -28,3 +31,15 @@ def test_rows_whose_weights_differ_only_in_the_last_digits_are_no_copies(monkeyp
     expected = train(table, sample_rate=0.5).to_json()
     monkeypatch.setattr(copies, "ROWS_AT_A_TIME", 1024)
     assert train(partitions_of(table, 2), sample_rate=0.5).to_json() == expected
+
+
+def test_each_partition_of_a_keyed_shuffle_has_the_fingerprint_of_its_own_rows():
+    def fingerprints(table):
+        engine = LocalEngine([table, table.slice(0, 0)], has_classes=False)
+        binner = Fit(engine.prepared(), Settings(sample_rate=0.5)).binner
+        return [sum(block["facts"][:2] for block in own).tolist() for own in engine.stored_blocks(binner)]
+
+    table = messy().append_column("validation", [np.arange(600) % 2 == 0])
+    usual, changed = fingerprints(table), fingerprints(table.slice(1))
+    assert usual == fingerprints(table.sort_by("label")) and all(key_sum for _, key_sum in usual)
+    assert sorted(one == other for one, other in zip(usual, changed, strict=True)) == [False, True]

@@ -106,7 +106,7 @@ def test_a_forest_is_as_good_as_scikit_learns():
     assert errors[0] < 1.05 * errors[1]
 
 
-@pytest.mark.parametrize("levels", [(2,) * 11, (2, 3, 2, 5, 7, 16, 40, 2, 3), (2, 300, 3, 2) * 9])
+@pytest.mark.parametrize("levels", [(2,) * 11, (2, 3, 2, 5, 7, 16, 40, 2, 3), (2, 300, 3, 2) * 9, (2,) * 200])
 def test_features_that_share_a_column_split_as_they_would_alone(levels):
     random = np.random.default_rng(0)
     x = random.integers(0, levels, (301, len(levels))) * 1.0
