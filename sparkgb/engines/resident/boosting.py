@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.boost.loop import Plan
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.prepare.preparation import Binner
@@ -13,7 +14,8 @@ from sparkgb.engines.resident.failures import CannotGoOn
 
 _LEAST_WORKER_BYTES = 2 * 2**20
 _FRUITLESS_LAUNCHES = 3
-_SECONDS_FOR_A_VALUE_AND_LEVEL = 0.25e-9  # until a round has been timed
+_SECONDS_FOR_A_VALUE_AND_LEVEL = 0.18e-9  # until a round has been timed
+_SAMPLED_SHARE = 0.5  # of that time, if splits are searched on a sample
 _ROUNDS_TO_PLACE = 20
 _REBUILDING_SHARE = 0.15  # of a round's time
 _USUAL_DEPTH = 10  # trees with a limit on their leaves seldom go deeper
@@ -38,6 +40,7 @@ class Boosting:
     def __post_init__(self) -> None:
         self.round_seconds = self.dataset.size * self.binner.scores * self.levels
         self.round_seconds *= _SECONDS_FOR_A_VALUE_AND_LEVEL
+        self.round_seconds *= _SAMPLED_SHARE if self.progress.folds < FOLDS else 1.0
 
     @property
     def levels(self) -> int:
