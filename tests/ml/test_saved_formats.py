@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +54,7 @@ def test_a_checkpoint_of_format_2_goes_on(claims, tmp_path, caplog):
     estimator = GBTRegressor(
         **{param.name: model.getOrDefault(param) for param in model.params if model.isSet(param)}
     )
-    assert (
-        estimator.setCheckpointDir(tmp_path / "checkpoints").fit(claims).booster.to_json()
-        == model.booster.to_json()
-    )
+    resumed = estimator.setCheckpointDir(tmp_path / "checkpoints").fit(claims).booster
+    as_saved = tuple(replace(tree, leaf_weight=None) for tree in resumed.trees)  # those files have no weights
+    assert replace(resumed, trees=as_saved).to_json() == model.booster.to_json()
     assert "resuming after round 2" in caplog.text

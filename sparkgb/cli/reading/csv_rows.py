@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -60,15 +60,16 @@ def read_rows(spark: SparkSession, path: str, layout: Layout, folder_columns: li
         # The cells travel as one array: Spark's optimiser takes 2^n steps for a filter on n renamed columns.
         cells = F.array(*fields, *(F.col(f"`{name}`") for name in folder_columns)).alias("cells")
         rows = with_place(reader.csv(path, header=header)).select(cells, RAGGED, PLACE)
-        key = F.translate(F.concat_ws("\x1f", F.slice("cells", 1, width)), PADDING, "")
+        text = F.concat_ws("\x1f", F.slice("cells", 1, width))
         # A long row keeps only its first cells, so those being empty does not make it blank.
         surplus = F.col(RAGGED).rlike(rf'[^\s"{_pattern(dialect)}]')
-        return rows.withColumn("key", key).where(F.col("key").rlike(r"[^\x1f]") | surplus)
+        rows = rows.withColumn("text", text).withColumn("key", F.translate("text", PADDING, ""))
+        return rows.where(F.col("text").rlike(rf"[^\x1f{_escaped(PADDING)}]") | surplus)
 
     header = "\x1f".join(filter(None, layout.header)).translate(str.maketrans("", "", PADDING))
     try:
         titles = _find_titles(read(False), header, len(layout.titles)) if layout.titles else []
-        rows = read(False).where(~F.col("key").isin(titles))
+        rows = read(False).where(~F.col("key").isin(titles)) if titles else read(False)
         _check_rows(rows, header, width)
     except Exception as error:
         if "Unescaped quote" not in root_cause(error):
@@ -77,8 +78,14 @@ def read_rows(spark: SparkSession, path: str, layout: Layout, folder_columns: li
     if header and layout.opens_file and (width == 1 or not re.search(r"[^\W\d]", header)):
         rows = read(True)  # a row of data could equal this header
     elif header:
-        rows = rows.where(F.col("key") != header)
+        rows = rows.where(~_has_key(header))
     return _name_columns(rows, [*layout.header, *folder_columns], path)
+
+
+def _has_key(key: str) -> Column:
+    """Making a row's key costs more than parsing it, so its first letters rule most rows out."""
+    start = "".join(f"[{_escaped(PADDING)}]*+{_escaped(letter)}" for letter in key[:16])
+    return F.when(F.col("text").rlike(rf"\A{start}"), F.col("key") == key).otherwise(False)
 
 
 def _read_lines(spark: SparkSession, path: str, encoding: str) -> DataFrame:
@@ -105,7 +112,7 @@ def _check_lines(spark: SparkSession, path: str, dialect: Dialect) -> bool:
     mark = _pattern(dialect)
     field = rf' *+(?:(?:"[^"]*+")++ *+|(?!")[^{mark}]*+)'
     is_whole_row = ~text.contains('"') | text.rlike(rf"\A{field}(?:{mark}{field})*+\z")
-    quote_count = F.length(text) - F.length(F.translate(text, '"', ""))
+    quote_count = F.octet_length(text) - F.octet_length(F.replace(text, F.lit('"'), F.lit("")))
     files = _read_lines(spark, path, dialect.encoding).groupBy("file")
     found = files.agg(F.max("undecodable"), F.max(~is_whole_row), F.sum(quote_count)).collect()
     for file, undecodable, spans_lines, quotes in sorted(found):
@@ -130,7 +137,7 @@ def _find_titles(rows: DataFrame, header: str, most: int) -> list[str]:
 
 
 def _check_rows(rows: DataFrame, header: str, width: int) -> None:
-    is_header = (F.col("key") == header) & F.lit(bool(header))
+    is_header = _has_key(header) & F.lit(bool(header))
     is_ragged = F.col(RAGGED).isNotNull() & ~is_header
     files = rows.groupBy(FILE).agg(F.min_by(is_header, ROW), F.count_if(is_ragged))
     for file, has_header, ragged in sorted(files.collect()):
@@ -171,7 +178,11 @@ def _is_utf8(encoding: str) -> bool:
 
 
 def _pattern(dialect: Dialect) -> str:
-    return rf"\x{{{ord(dialect.delimiter or ','):x}}}"
+    return _escaped(dialect.delimiter or ",")
+
+
+def _escaped(text: str) -> str:
+    return "".join(rf"\x{{{ord(letter):x}}}" for letter in text)
 
 
 def readable(uri: str) -> str:

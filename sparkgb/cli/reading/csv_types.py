@@ -17,6 +17,7 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.ml.columns import column
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
+PLAIN_NUMBER = r"\A-?(?:0|[1-9]\d{0,17})(?:\.\d+)?\z"
 # Digits that a reader would take for a number, but not under the notation in force: 1,5  $3  (20)  7%
 DECORATION = r"[\p{Sc}%()+\-\u2212\u2013\h'=\x22]"
 ODD_NUMBER = rf"\A{DECORATION}*+[.,]?\d[\d.,'\u2019\h]*+(?:[eE][+-]?\d+)?{DECORATION}*+\z"
@@ -90,8 +91,12 @@ class Notation:
 
     def form(self, value: Column) -> Column:
         number, moment = self.plain_number(value), self.moment(value)
+        # Most cells are plain numbers, and one test settles those unless a number may stand for a gap.
+        is_plain = F.lit(not self.missing) & number.rlike(PLAIN_NUMBER)
         return (
-            F.when(self.is_missing(value), "missing")
+            F.when(value.isNull(), "empty")
+            .when(is_plain, F.when(number.contains("."), "fraction").otherwise("integer"))
+            .when(self.is_missing(value), "missing")
             # Leading zeros, or more digits than a number can keep.
             .when(number.rlike(r"\A(?:0\d+(?:\.\d+)?|\d{19,})\z"), "code")
             .when(number.rlike(r"\A[+-]?\d{1,18}\z"), "integer")
@@ -108,14 +113,20 @@ class Notation:
 def apply_types(rows: DataFrame, kinds: Mapping[str, str | None], notation: Notation) -> DataFrame:
     """Convert the columns named in `kinds`, finding the kind where it is None. The rest stay text."""
     forms = count_forms(rows, [name for name in kinds if kinds[name] != "text"], notation)
+    has_missing_words = {name: bool(found.pop("missing", 0)) for name, found in forms.items()}
     mixed = [name for name, found in forms.items() if not kinds[name] and 0 < _share(found, NUMBER_FORMS) < 1]
     distinct = count_forms(rows, mixed, notation, distinct=True)
+    for found in distinct.values():
+        del found["missing"]
     converted = {}
     for name, found in forms.items():
         kind = kinds[name] or _find_kind(found, distinct.get(name, found))
         if kind != "text":
             _check(rows, name, kind, found, notation, could_be_text=not kinds[name])
-            converted[name] = _convert(F.trim(column(name)), kind, found, notation)
+            value = F.trim(column(name))
+            converted[name] = _convert(value, kind, found, notation)
+            if has_missing_words[name]:
+                converted[name] = F.when(~notation.is_missing(value), converted[name])
     return rows.withColumns(converted)
 
 
@@ -127,7 +138,7 @@ def count_forms(
         cells = cells_of(rows, names).distinct() if distinct else cells_of(rows, names)
         counts = cells.groupBy("position", notation.form(F.trim("value"))).count()
         for position, form, count in counts.collect():
-            if form != "missing":
+            if form != "empty":
                 forms[names[position]][form] = count
     return forms
 
@@ -184,10 +195,8 @@ def _check(
 
 def _convert(value: Column, kind: str, forms: Counter[str], notation: Notation) -> Column:
     if kind == "number":
-        parsed = notation.plain_number(value).cast("long" if set(forms) == {"integer"} else "double")
-    else:
-        parsed = value.cast("boolean") if kind == "boolean" else notation.moment(value).cast(kind)
-    return F.when(~notation.is_missing(value), parsed)
+        return notation.plain_number(value).cast("long" if set(forms) == {"integer"} else "double")
+    return value.cast("boolean") if kind == "boolean" else notation.moment(value).cast(kind)
 
 
 def _share(forms: Counter[str], among: set[str]) -> float:
