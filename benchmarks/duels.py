@@ -12,7 +12,8 @@ HEADER = ["Work", "sparkgb, s", "peer", "peer, s", "ratio", "held out: sparkgb",
 
 
 def ours(kind=GBTClassifier, **params):
-    return kind(**{"maxDepth": 6, "stepSize": 0.1, "regLambda": 1.0, "minChildWeight": 1.0} | params)
+    matched = {"maxDepth": 6, "stepSize": 0.1, "regLambda": 1.0, "minChildWeight": 1.0}
+    return kind(**matched | {"sampledSearch": True} | params)
 
 
 def xgboost_spark(is_regressor=False, **params):

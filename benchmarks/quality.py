@@ -209,7 +209,9 @@ def sampled_search(options):
                 share = np.mean([tree.next_share for tree in boosters[0].trees])
                 yield [name, title, f"{share:.0%}", f"{quick:.5f}", f"{full:.5f}", f"{quick / full - 1:+.2%}"]
 
-    print_table(["Log loss", "settings", "rows searched", "by default", "full search", "difference"], lines())
+    print_table(
+        ["Log loss", "settings", "rows searched", "sampled search", "full search", "difference"], lines()
+    )
 
 
 if __name__ == "__main__":

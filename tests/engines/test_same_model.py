@@ -177,7 +177,7 @@ def test_a_sampled_search_gives_one_model_on_both_engines(spark, tmp_path):
     table = messy(search_sample.LEAST_ROWS, classes=2)
     pq.write_table(table, tmp_path / "rows.parquet")
     frame = spark.read.parquet(str(tmp_path / "rows.parquet"))
-    estimator = GBTClassifier(featuresCols=FEATURES, maxIter=3, maxDepth=2)
+    estimator = GBTClassifier(featuresCols=FEATURES, maxIter=3, maxDepth=2, sampledSearch=True)
     assert "nextShare" in without_spark(estimator, table)
     check(estimator, frame, table, engine="resident", numWorkers=3)
     _, jobs = jobs_of(spark, lambda: check(estimator, frame, table, engine="dataframe", numWorkers=2))

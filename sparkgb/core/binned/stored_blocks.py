@@ -7,7 +7,7 @@ scores (-1 before F_0). Rows that are still to be dealt out by key also have the
 fingerprint sums.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -36,12 +36,13 @@ def joined(stored: Iterable[Arrays], limit: int, more_for_a_row: int = 0) -> Ite
 
 
 def by_fold(block: Arrays) -> Arrays:
-    """With each fold's rows together, and their "fold_starts" in place of the hashes, if there are any."""
+    """Bring each fold's rows together, with their "fold_starts" in place of the hashes, if there are any."""
     if "hashes" not in block:
         return {**block, "fold_starts": np.zeros(0, np.int64)}
     folds = (block.pop("hashes") // (2**32 // FOLDS)).astype(np.uint8)
     starts = np.concatenate([[0], np.cumsum(np.bincount(folds, minlength=FOLDS))])
-    return {**_take(block, np.argsort(folds, kind="stable")), "fold_starts": starts}
+    block |= _take(block, np.argsort(folds, kind="stable")) | {"fold_starts": starts}
+    return block
 
 
 def by_key(block: Arrays, partitions: int) -> Iterator[tuple[int, Arrays]]:
@@ -62,7 +63,8 @@ def _take(block: Arrays, rows: np.ndarray) -> Arrays:
     return taken
 
 
-def _join(parts: Sequence[Arrays]) -> Arrays:
+def _join(parts: list[Arrays]) -> Arrays:
+    """It empties `parts`, so that the rows are not held twice."""
     first, axes = parts[0], _ROW_AXES | {"entries": 0}
     whole = {
         name: np.concatenate([part[name] for part in parts], axes[name]) for name in axes if name in first
@@ -73,4 +75,5 @@ def _join(parts: Sequence[Arrays]) -> Arrays:
     whole["facts"] = np.concatenate(
         [np.sum([part["facts"][:2] for part in parts], axis=0), first["facts"][2:]]
     )
+    parts.clear()
     return whole

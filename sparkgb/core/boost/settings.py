@@ -25,7 +25,7 @@ class Settings(TreeSettings):
     max_bins: int = 255
     sample_rate: float = 1.0
     bootstrap: bool = False
-    samples_search: bool = True
+    samples_search: bool = False
     feature_subset: str = "auto"
     seed: int = 0
     monotone: Mapping[str, int] = field(default_factory=dict)

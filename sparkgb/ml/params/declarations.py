@@ -102,7 +102,7 @@ class TreeParams(CheckedParams, HasLabelCol, HasFeaturesCol, HasPredictionCol, H
         inherited=FROM_PARAMS,
     )
     sampledSearch = Declared(
-        "whether a large table's splits may be searched on a sample; leaves are always fitted to all rows",
+        "whether to search a large table's splits on a sample, which is faster and a little less accurate",
         checks.flag,
         setting="samples_search",
         inherited=FROM_PARAMS,

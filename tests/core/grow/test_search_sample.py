@@ -10,8 +10,9 @@ from sparkgb import Booster
 from sparkgb.core.boost.settings import Settings
 from sparkgb.core.data import raw_blocks
 from sparkgb.core.grow import search_sample
+from tests import data
 from tests.core.binned.test_block_file import Reopened, trained_with
-from tests.data import PLAIN, as_vectors, messy, of_matrix, partitions_of, train
+from tests.data import PLAIN, as_vectors, messy, of_matrix, partitions_of
 
 ROWS = 20_000
 
@@ -31,6 +32,10 @@ def numbers(rows=ROWS, seed=0):
     random = np.random.default_rng(seed)
     x = random.normal(size=(rows, 6))
     return x, x[:, 0] + np.sin(3 * x[:, 1]) + x[:, 2] * (x[:, 3] > 0) + random.normal(0, 0.5, rows)
+
+
+def train(tables, has_classes=False, **settings):
+    return data.train(tables, has_classes, **{"samples_search": True} | settings)
 
 
 def sampled(tables, has_classes=False, **settings):
@@ -91,6 +96,7 @@ class TestScaledDown:
         asked = Settings(
             **{"rounds": 3, "max_depth": 3, "loss": "logistic" if classes else "squared"} | settings
         )
+        asked = replace(asked, samples_search=True)
         trained_with(lambda *both: Reopened(tmp_path / "rows", *both), table, asked, limit=2**17)
 
     def test_sparse_rows_fall_into_the_folds_of_their_dense_twins(self):

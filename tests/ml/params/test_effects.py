@@ -126,8 +126,8 @@ def test_subsampling_rate_is_the_share_of_the_rows_in_a_round(kind):
 @covers("sampledSearch", on=ALL)
 def test_sampled_search_lets_a_large_table_be_searched_on_some_of_its_rows(kind):
     large = messy(search_sample.LEAST_ROWS, classes=2 * (kind in CLASSIFIERS))
-    usual, full = (fit(kind, large, maxDepth=1, **how).trees[0] for how in ({}, {"sampledSearch": False}))
-    assert usual.next_share < full.next_share == 1 and usual.cover[0] == full.cover[0]
+    quick, full = (fit(kind, large, maxDepth=1, **how).trees[0] for how in ({"sampledSearch": True}, {}))
+    assert quick.next_share < full.next_share == 1 and quick.cover[0] == full.cover[0]
 
 
 def root_features(kind, strategy):
