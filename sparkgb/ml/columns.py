@@ -21,9 +21,8 @@ from sparkgb.engines.spark import cluster
 Selected = dict[str, Column]  # under the names that Source describes
 
 _LEAST_GROUP = 8  # columns of one type that travel as an array
-_LEAST_GROUP_IN_A_UDF = (
-    _LEAST_GROUP if hasattr(F, "arrow_udf") else 128
-)  # pandas makes an object of each array
+# A pandas UDF makes an object of each row's array, which pays only for many columns.
+_LEAST_GROUP_IN_A_UDF = _LEAST_GROUP if hasattr(F, "arrow_udf") else 128
 _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 
 

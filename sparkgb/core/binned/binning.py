@@ -52,9 +52,8 @@ class Binning:
 
     @cached_property
     def _hash_factors(self) -> np.ndarray:
-        return hashing.derive(hashing.seed_key(0), np.arange(self.layout.features)).astype(
-            np.uint32
-        ) | np.uint32(1)
+        keys = hashing.derive(hashing.seed_key(0), np.arange(self.layout.features))
+        return keys.astype(np.uint32) | np.uint32(1)
 
     @cached_property
     def _ranker(self) -> Ranker:

@@ -15,7 +15,6 @@ from sparkgb.core.binned.requests import Request, Result
 from sparkgb.core.binned.round_trees import Ensemble
 
 IN_MEMORY_BYTES = 96 * 2**20
-BATCH_BYTES = 4 * 2**20  # larger answers would leave the CPU's cache between their steps
 RESIDENT_BYTES = 224 * 2**20  # in memory, or mapped for good
 
 
@@ -32,7 +31,7 @@ def spilled(blocks: Iterable[Block], file: BlockFile) -> list[Block | FiledBlock
 class HeldBlocks:
     """Raw or binned blocks. With helpers, each thread takes the next block when it is free."""
 
-    batch_bytes = BATCH_BYTES
+    batch_bytes = 4 * 2**20  # larger answers would leave the CPU's cache between their steps
 
     def __init__(self, parts: Sequence[Any], helpers: Executor | None = None, threads: int = 1) -> None:
         self._parts, self._helpers, self._threads = parts, helpers, min(threads, len(parts))

@@ -46,16 +46,19 @@ class RowPartitioner:
 
     def find_leaves(self, trees: Trees, is_current: bool) -> None:
         """Bring `order` into its second form. It `is_current` if it was these trees that it followed."""
-        splits, leaves = trees.splits, self.order.reshape(-1, self._rows)
-        lists_all = is_current and self.ranges[0, 1] == self._rows
-        if lists_all or not self._route(trees, leaves):
-            if not lists_all:
-                self.reset(None)
-            self.follow(splits)
-            _number_rows(self.order.copy(), self.ranges[trees.leaves], leaves)
+        leaves = self.order.reshape(-1, self._rows)
+        if is_current and self.ranges[0, 1] == self._rows:
+            self._number_listed(trees, leaves)
+        elif not self._try_routing(trees, leaves):
+            self.reset(None)
+            self._number_listed(trees, leaves)
         self.ranges = self.ranges[:0]
 
-    def _route(self, trees: Trees, leaves: np.ndarray) -> bool:
+    def _number_listed(self, trees: Trees, leaves: np.ndarray) -> None:
+        self.follow(trees.splits)
+        _number_rows(self.order.copy(), self.ranges[trees.leaves], leaves)
+
+    def _try_routing(self, trees: Trees, leaves: np.ndarray) -> bool:
         """Send all rows down the trees, which is faster than listing them. It needs dense rows."""
         splits, columns = trees.splits, self._columns
         if len(self._bins.ends):

@@ -114,16 +114,14 @@ class Gradients:
     def searched(self, block: Block) -> np.ndarray | None:
         """The rows that splits are searched on, from this round's stats; None if all are."""
         if self.folds == FOLDS:
-            return np.flatnonzero(block.stats[0, :, HESSIAN] > 0) if self.is_sampled else None
-        parts = []
-        for start, stop in block.fold_starts[sampling.fold_runs(self.seed, self.round, self.folds)].tolist():
-            is_drawn = block.stats[0, start:stop, HESSIAN] > 0 if self.is_sampled else None
-            parts.append(
-                np.arange(start, stop, dtype=np.uint32)
-                if is_drawn is None
-                else start + np.flatnonzero(is_drawn)
-            )
-        return np.concatenate(parts)
+            return self._drawn(block, 0, block.rows) if self.is_sampled else None
+        runs = block.fold_starts[sampling.fold_runs(self.seed, self.round, self.folds)]
+        return np.concatenate([self._drawn(block, start, stop) for start, stop in runs.tolist()])
+
+    def _drawn(self, block: Block, start: int, stop: int) -> np.ndarray:
+        if not self.is_sampled:
+            return np.arange(start, stop, dtype=np.uint32)
+        return start + np.flatnonzero(block.stats[0, start:stop, HESSIAN] > 0)
 
     @property
     def _most_draws(self) -> int:

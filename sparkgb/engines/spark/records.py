@@ -63,9 +63,8 @@ def routes(partitions: int) -> list[int]:
     def rotated(z: np.ndarray, bits: int) -> np.ndarray:
         return z << np.uint32(bits) | z >> np.uint32(32 - bits)
 
-    z = rotated(np.arange(32 * partitions, dtype=np.uint32) * np.uint32(0xCC9E2D51), 15) * np.uint32(
-        0x1B873593
-    )
+    z = np.arange(32 * partitions, dtype=np.uint32) * np.uint32(0xCC9E2D51)
+    z = rotated(z, 15) * np.uint32(0x1B873593)
     z = (rotated(z ^ np.uint32(42), 13) * np.uint32(5) + np.uint32(0xE6546B64)) ^ np.uint32(4)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
         z = (z ^ z >> np.uint32(shift)) * np.uint32(factor)
