@@ -16,6 +16,11 @@ def ours(kind=GBTClassifier, **params):
     return kind(**matched | {"sampledSearch": True} | params)
 
 
+def by_default(**params):
+    """With the full split search."""
+    return ours(sampledSearch=False, **params)
+
+
 def xgboost_spark(is_regressor=False, **params):
     from xgboost.spark import SparkXGBClassifier, SparkXGBRegressor
 

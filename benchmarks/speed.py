@@ -20,6 +20,7 @@ from benchmarks.common import in_new_process, print_table, reference, reference_
 from benchmarks.duels import (
     HEADER,
     alternate,
+    by_default,
     compute,
     duel,
     line,
@@ -64,7 +65,7 @@ def whole(options):
     fits = {
         "usual": (ours(), train),
         "peer": (xgboost_spark(), train),
-        "full": (ours(sampledSearch=False), train),
+        "full": (by_default(), train),
         "half": (ours(subsamplingRate=0.5), train),
         "peer's half": (xgboost_spark(subsample=0.5), train),
         "columns": (ours(**by_column), plain),
@@ -112,7 +113,7 @@ def print_phases(model):
 
 def mllib(options):
     train, test = reference(warmed_up(options), reference_folder(options.kit, options.work))
-    fits = [partial(ours(engine=engine).fit, train) for engine in ("resident", "dataframe")]
+    fits = [partial(by_default(engine=engine).fit, train) for engine in ("resident", "dataframe")]
     (resident, model), (dataframe, same) = alternate(fits, options.repeats)
     assert same.booster.to_json() == model.booster.to_json()
     peer, slow = timed(classification.GBTClassifier(maxIter=100, maxDepth=6, maxBins=255).fit, train)
@@ -199,7 +200,8 @@ def cold(options):
 
     folder = reference_folder(options.kit, options.work)
     runs = [
-        [uncached(first_fit, make, folder) for make in (ours, xgboost_spark)] for _ in range(options.repeats)
+        [uncached(first_fit, make, folder) for make in (by_default, xgboost_spark)]
+        for _ in range(options.repeats)
     ]
     seconds, peer = np.median(runs, axis=0)
     print_table(HEADER, [line("first fit, empty compile cache", seconds, "xgboost.spark", peer)])
@@ -224,16 +226,26 @@ def sizes(options):
     from matplotlib.figure import Figure
 
     spark, counts = warmed_up(options), (200_000, 2_000_000, 20_000_000)
-    rows = []
+    contenders = {
+        "sparkgb": by_default(),
+        "sparkgb, sampledSearch=True": ours(),
+        "xgboost.spark": xgboost_spark(),
+    }
+    rows, times = [], []
     for count in counts:
         train, test = reference(spark, reference_folder(options.kit, options.work, count))
-        repeats = 1 if count == counts[-1] else options.repeats  # a pair of the largest takes five minutes
-        rows.append(duel(f"{count:,} rows", train, test, repeats)[0])
+        repeats = 1 if count == counts[-1] else options.repeats  # a turn at the largest takes seven minutes
+        *own, (peer, theirs) = alternate([partial(one.fit, train) for one in contenders.values()], repeats)
+        area = quality(theirs, test)
+        rows += [
+            line(f"{count:,} rows, {name}", seconds, "xgboost.spark", peer, quality(model, test), area)
+            for name, (seconds, model) in zip(contenders, own, strict=False)
+        ]
+        times.append([*(seconds for seconds, _ in own), peer])
     print_table(HEADER, rows)
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
     axes = figure.subplots()
-    for name, place in (("sparkgb", 1), ("xgboost.spark", 3)):
-        axes.loglog(counts, [float(row[place]) for row in rows], "o-", label=name)
+    axes.loglog(counts, times, "o-", label=list(contenders))
     axes.set_xticks(counts, [f"{count / 1e6:g}" for count in counts])
     axes.set_yticks([3, 10, 30, 100, 300], [3, 10, 30, 100, 300])
     axes.set(xlabel="million rows", ylabel="seconds for the whole fit", title="Reference workload, two cores")
