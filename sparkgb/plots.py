@@ -64,8 +64,8 @@ def shap_summary(
 ) -> Figure:
     """A dot for each row and feature, at its SHAP value. With many classes, `label` picks one."""
     booster, features = model.booster, _sample(model, data, rows)
-    place, used = _class_place(booster, label), booster.predictor.used
-    batches = Explainer(booster.trees, booster.predictor).batches(features, None)
+    place, explainer = _class_place(booster, label), Explainer(booster.trees, booster.predictor)
+    used, batches = explainer.used, explainer.batches(features, None)
     values = np.concatenate([batch[:, min(place, len(booster.start) - 1), :-1] for batch in batches])
     values *= -1 if booster.classes and booster.link == "logit" and place == 0 else 1
     shown = np.argsort(np.abs(values).mean(axis=0), kind="stable")[-top:]
@@ -153,7 +153,7 @@ def tree(model: TreeModel, index: int = 0, depth: int = 4) -> Figure:
     """One tree from left to right, down to `depth`."""
     if not -model.getNumTrees <= index < model.getNumTrees:
         raise InputError(f"index is {index}, but the model has {model.getNumTrees} trees")
-    shown, schema = standing_alone(model.booster, index), model.booster.schema
+    shown, booster = standing_alone(model.booster, index), model.booster
     levels, left = min(shown.depth, depth), shown.left
     figure, axes = _figure(4, width=2 + 2.4 * levels)
     leaves = 0
@@ -168,7 +168,8 @@ def tree(model: TreeModel, index: int = 0, depth: int = 4) -> Figure:
             text, colour = (", ".join(values), "#fde9c9") if shown.feature[node] < 0 else ("...", "white")
         else:
             heights = [draw(left[node] + turn, level + 1) for turn in range(2)]
-            height, text, colour = sum(heights) / 2, _label(schema.name(shown.feature[node]), 20), "#d9e8f5"
+            name = booster.split_name(int(shown.feature[node]), booster.schema.name)
+            height, text, colour = sum(heights) / 2, _label(name, 28), "#d9e8f5"
             for turn, end in enumerate(heights):
                 axes.plot([level, level, level + 1], [height, end, end], color="grey", linewidth=0.8)
                 axes.text(

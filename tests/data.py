@@ -32,6 +32,33 @@ def messy(rows=600, classes=0, seed=0):
     )
 
 
+def names_of(codes):
+    return np.char.add("id ", codes.astype(str))
+
+
+def purchases(rows, classes=0):
+    """Users with about twelve rows each, who have an effect of their own and a liking for each aisle."""
+    random, users = np.random.default_rng(0), rows // 12
+    price, user, aisle = (
+        random.normal(size=rows),
+        random.integers(0, users, rows),
+        random.integers(0, 3, rows),
+    )
+    label = price + random.normal(size=users)[user] + random.normal(size=(users, 3))[user, aisle] + aisle / 2
+    label = (label + random.normal(0, 0.3, rows)).round(6)
+    if classes:
+        label = np.searchsorted(np.quantile(label, np.arange(1, classes) / classes), label) * 1.0
+    return pa.table({"price": price, "user": names_of(user), "aisle": names_of(aisle), "label": label})
+
+
+def held_out_loss(booster, table):
+    """The RMSE, or the log loss of classes that count from 0."""
+    predicted, label = booster.predict(table), table["label"].to_numpy()
+    if booster.classes:
+        return -np.log(predicted[np.arange(len(label)), label.astype(int)]).mean()
+    return np.sqrt(np.mean((predicted - label) ** 2))
+
+
 def of_matrix(x, y, **others):
     return pa.table({**{f"f{i}": x[:, i] for i in range(x.shape[1])}, "label": y, **others})
 
@@ -61,8 +88,8 @@ def run(tables, has_classes=False, **settings):
     tables = tables if isinstance(tables, list) else [tables]
     usual = {"rounds": 5, "loss": "logistic" if has_classes else "squared"}
     usual["loss_params"] = {name: settings.pop(name) for name in LOSS_PARAMS if name in settings}
-    booster, _, progress, _ = training.train(LocalEngine(tables, has_classes), Settings(**usual | settings))
-    return booster, progress
+    trained = training.train(LocalEngine(tables, has_classes), Settings(**usual | settings))
+    return trained.booster, trained.progress
 
 
 def train(tables, has_classes=False, **settings):

@@ -157,7 +157,7 @@ CASES = {
 def digests_of(estimator, table):
     """Of the model with its histories, and the name by which a checkpoint of this fit is known."""
     engine, settings = LocalEngine([table], estimator.hasParam("probabilityCol")), estimator._settings()
-    booster, _, progress, _ = train(engine, settings)
+    booster, _, progress, *_ = train(engine, settings)
     text = booster.to_json() + json.dumps([progress.objective, progress.validation])
     return (
         f"{hashlib.sha256(text.encode()).hexdigest()[:24]} {checkpoint.identity(engine.prepared(), settings)}"

@@ -43,6 +43,7 @@ DESCRIBED = {
     "Estimators": [sparkgb],
 }
 BOOSTER_INTERNALS = {"is_gradient_boosted", "schema", "class_labels", "trees", "problem", "predictor"}
+BOOSTER_INTERNALS |= {"statistics", "start_noise", "sources", "split_name"}
 
 
 def examples(page, language):

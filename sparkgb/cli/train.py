@@ -73,7 +73,7 @@ def _fit(estimator: Any, data: DataFrame) -> Any:
 def _report(model: Any, data: DataFrame, options: Namespace) -> dict[str, Any]:
     label, summary = model.getLabelCol(), model.summary
     parts = {"training": data}
-    if indicator := param(model, "validationIndicatorCol"):
+    if (indicator := param(model, "validationIndicatorCol")) and not summary.tuning:  # which trains on all
         held_out = column(indicator).eqNullSafe(True)
         parts = {"training": data.where(~held_out), "validation": data.where(held_out)}
     return {
@@ -88,6 +88,7 @@ def _report(model: Any, data: DataFrame, options: Namespace) -> dict[str, Any]:
         "objectiveHistory": list(summary.objectiveHistory),
         "validationHistory": list(summary.validationHistory),
         "bestIteration": summary.bestIteration,
+        **({"tuning": summary.tuning} if summary.tuning else {}),
         "engine": summary.engine,
         "seconds": summary.seconds,
     }

@@ -45,6 +45,13 @@ def add_to_sums(limbs: np.ndarray, values: np.ndarray, ends: np.ndarray) -> None
     _accumulate_runs(as_doubles(values), ends, limbs)
 
 
+def total(values: np.ndarray) -> float:
+    """The exact sum, rounded once."""
+    limbs = new_sum()
+    add_to_sum(limbs, values)
+    return as_float(limbs)
+
+
 def is_finite(limbs: np.ndarray) -> bool:
     return not limbs[_LIMBS]
 

@@ -13,7 +13,7 @@ from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.blocks import RowShape
 from sparkgb.core.binned.requests import Request, Result, Together
 from sparkgb.core.binned.round_trees import Ensemble
-from sparkgb.core.prepare.preparation import Binner
+from sparkgb.core.prepare.binner import Binner
 from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.placement import Placement
 

@@ -15,9 +15,9 @@ from sparkgb.core.binned.blocks import BLOCK_BYTES, working_bytes
 from sparkgb.core.binned.requests import Request, Result, Together
 from sparkgb.core.data.raw_blocks import RawBlock, Source, read_raw_blocks
 from sparkgb.core.data.schema import Schema
-from sparkgb.core.prepare.bin_finding import SketchFeatures
+from sparkgb.core.prepare.binner import Binner
 from sparkgb.core.prepare.counting import CountRows
-from sparkgb.core.prepare.preparation import Binner, Prepared, prepare
+from sparkgb.core.prepare.preparation import FirstPass, Prepared, prepare
 from sparkgb.engines.options import Options
 from sparkgb.engines.spark import cluster, records, storage, tasks
 from sparkgb.engines.spark.disk_cache import DiskCache
@@ -57,14 +57,12 @@ class Dataset:
         self._is_cache_whole = False
         self._lock = threading.Lock()  # a grid's fits share a dataset
         self._slots = self.most_slots = 1
-        counting, sketching = CountRows(source), SketchFeatures.first(source, max_bins)
-        request = Together(counting, sketching) if sketching else Together(counting)
+        request = FirstPass(source, max_bins)
         try:
             stored, answers, tasks_run = self._read(frame, request)
-            self.info = counting.finish(answers[0])
-            self._summaries = {max_bins: sketching.finish(answers[1])} if sketching else {}
-            self.size = self.info.stored_values + 16 * (self.info.rows + self.info.validation_rows)
-            self._partitions = min(tasks_run, math.ceil(self.size / _LEAST_TASK_VALUES))
+            self.info, summary = request.results(answers)
+            self._summaries = {max_bins: summary}
+            self._partitions = min(tasks_run, math.ceil(self.info.size / _LEAST_TASK_VALUES))
             self._raw_blocks = stored.where("NOT is_last").coalesce(self._partitions)
             if self._partitions > self._slots:  # the waiting tasks may have brought executors
                 self.count_slots()
@@ -127,12 +125,12 @@ class Dataset:
         frame, _, read = self._stored()
         if binner.keeps_keys:
             return records.dealt(frame, partial(_to_blocks_by_key, binner, partitions, read), partitions)
-        most_rows = self.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
+        most_rows = binner.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
         return records.transform(frame, partial(_to_blocks, binner, most_rows, read)).repartition(partitions)
 
     def useful_tasks(self, binner: Binner, task_bytes: int) -> int:
         """The number of tasks that have about `task_bytes` of work each."""
-        return math.ceil(self.size * binner.scores / task_bytes)
+        return math.ceil(binner.size / task_bytes)
 
     def _read(self, frame: DataFrame, request: Together) -> tuple[DataFrame, list[Arrays], int]:
         """The records, the request's answers, and the number of tasks. The user's query may take any time."""

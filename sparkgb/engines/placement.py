@@ -22,7 +22,7 @@ from sparkgb.core.binned.copies import numbered
 from sparkgb.core.binned.layout import Layout
 from sparkgb.core.binned.requests import Request
 from sparkgb.core.binned.round_trees import Ensemble
-from sparkgb.core.prepare.preparation import Binner
+from sparkgb.core.prepare.binner import Binner
 from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.spark import cluster, records, storage, tasks
 from sparkgb.engines.spark.disk_cache import DiskCache
@@ -43,7 +43,7 @@ class Placement:
     """Call `arrange` first, and `close` when done."""
 
     def __init__(self, dataset: Dataset, binner: Binner) -> None:
-        self._dataset, self._binner = dataset, binner
+        self._dataset, self.binner = dataset, binner
         self._context = cluster.context_of(dataset.spark)
         self.partitions, self._shape, self._start = 0, RowShape(0), np.zeros(0)
         self._blocks: storage.Kept | None = None
@@ -78,9 +78,9 @@ class Placement:
     def blocks(self) -> DataFrame:
         """The input of one job that carries the blocks."""
         if self._blocks is None:
-            frame = self._dataset.blocks(self._binner, self.partitions)
+            frame = self._dataset.blocks(self.binner, self.partitions)
             self._blocks = storage.keep(frame, self._dataset.jobs) if self._dataset.can_keep else None
-        if self._blocks and not self._is_persisted and self._binner.keeps_keys:
+        if self._blocks and not self._is_persisted and self.binner.keeps_keys:
             return records.by_route(self._blocks.frame, self.partitions)  # files are read in other partitions
         return self._blocks.frame if self._blocks else frame
 
@@ -98,7 +98,7 @@ class Placement:
 
     def placed(self) -> Placed:
         """For the next job. Afterwards call `note_cached` if its tasks used the cache, or `forget_cache`."""
-        return Placed(self._cache, self._binner.binning.layout, self._shape)
+        return Placed(self._cache, self.binner.binning.layout, self._shape)
 
     def note_cached(self, rows: dict[int, int], rounds: int) -> None:
         self.cached, self.cached_rounds, self._cache = rows, rounds, self._cache.after_a_job()
@@ -146,7 +146,7 @@ class Placement:
             answer, seen = answer if more is None else request.merge(answer, more), seen.plus(also)
         elif self._misses > 1:  # perhaps this platform's tasks share no disk, so try ever more rarely
             self._jobs_without_cache = 2**self._misses
-        if seen.fingerprint != self._dataset.info.fingerprint:
+        if seen.fingerprint != self.binner.info.fingerprint:
             self.forget_cache()
             return None
         self.note_cached(seen.rows, len(model))
@@ -158,7 +158,7 @@ class Placement:
         self._may_have_files = True
         load = partial(_carried_blocks, caches)
         answer, seen = self._run(description, self.blocks(), self.partitions, load, request, model)
-        if seen.fingerprint != self._dataset.info.fingerprint:
+        if seen.fingerprint != self.binner.info.fingerprint:
             return None
         if caches:
             self.note_cached(seen.rows, len(model))

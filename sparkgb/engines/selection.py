@@ -1,7 +1,7 @@
 """Runs a fit on Spark in the fastest way that the session allows, and in the next if that cannot go on."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -10,24 +10,28 @@ import numpy as np
 
 from sparkgb.core.base.errors import EngineError
 from sparkgb.core.binned.blocks import RowShape
+from sparkgb.core.binned.requests import Result
 from sparkgb.core.binned.round_trees import Ensemble
 from sparkgb.core.boost import checkpoint
+from sparkgb.core.boost.engine import Engine
 from sparkgb.core.boost.loop import Plan, boost
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.boost.settings import Settings
 from sparkgb.core.boost.training import Trained, train
-from sparkgb.core.prepare.preparation import Binner, Prepared
+from sparkgb.core.prepare.binner import Binner
+from sparkgb.core.prepare.preparation import Prepared
 from sparkgb.engines.checkpoints import Checkpoints
 from sparkgb.engines.dataframe import DataFrameRows, partition_count
 from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.migration import former_fingerprint
 from sparkgb.engines.options import DATAFRAME, RESIDENT, Options
 from sparkgb.engines.placement import Placement
-from sparkgb.engines.resident.boosting import Boosting
+from sparkgb.engines.resident.boosting import Boosting, wanted_workers
 from sparkgb.engines.resident.failures import CannotGoOn, Unreachable
 from sparkgb.engines.resident.live import LiveLaunches
 from sparkgb.engines.resident.timed import TimedLaunches
 from sparkgb.engines.spark import cluster
+from sparkgb.engines.spark.jobs import in_threads
 
 logger = logging.getLogger("sparkgb")
 
@@ -101,6 +105,16 @@ class _SparkEngine:
         if not progress.is_done:
             boost(self._dataframe_rows(binner, plan.gradients.row_shape), plan, progress, on_report)
 
+    def side_by_side(self, fits: Sequence[Callable[[Engine], Result]], binner: Binner) -> list[Result]:
+        def run(fit: Callable[[Engine], Result]) -> Result:
+            with closing(_SparkEngine(self._dataset, self._options)) as engine:
+                return fit(engine)
+
+        workers = wanted_workers(self._dataset, binner, self._options)
+        if self._not_live or len(fits) * workers > self._dataset.slots:
+            return list(map(run, fits))
+        return in_threads([partial(run, fit) for fit in fits])
+
     def close(self) -> None:
         if self._placement is not None:
             self._placement.close()
@@ -121,7 +135,9 @@ class _SparkEngine:
             self.unreported_seconds = launches.unreported_seconds
 
     def _placement_for(self, binner: Binner) -> Placement:
-        self._placement = self._placement or Placement(self._dataset, binner)
+        if self._placement is None or self._placement.binner is not binner:
+            self.close()
+            self._placement = Placement(self._dataset, binner)
         return self._placement
 
     def _dataframe_rows(self, binner: Binner, shape: RowShape) -> DataFrameRows:

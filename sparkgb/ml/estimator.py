@@ -15,6 +15,7 @@ from sparkgb.core.boost.losses.loss import CUSTOM
 from sparkgb.core.boost.losses.registry import LOSS_OF_PARAM, LOSS_PARAMS
 from sparkgb.core.boost.metrics import METRICS
 from sparkgb.core.boost.settings import BOOSTING, FOREST, Settings
+from sparkgb.core.boost.tuning import TUNED
 from sparkgb.core.data.matching import match
 from sparkgb.core.data.roles import ROLES
 from sparkgb.engines.dataset import Dataset
@@ -53,12 +54,13 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         of_loss = {
             param.name: self._passed_on(param) for param in self._declared() if param.name in LOSS_PARAMS
         }
-        initial = self._optional("initialModel")
+        initial, is_tuned = self._optional("initialModel"), self._optional("autoTune")
         return Settings(
             method=self._method,
             loss_params=_without_none(of_loss),
             uses_entropy=self.getImpurity() == "entropy",
             initial=getattr(initial, "booster", initial),
+            tuned=tuple(name for name, param in TUNED.items() if is_tuned and not self.isSet(param)),
             **_without_none(values),
         )
 
@@ -100,7 +102,7 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         ]
         if settings.metric not in metrics:
             raise InputError(f"evalMetric must be one of {', '.join(metrics)} here, not {settings.metric!r}")
-        if settings.patience and not self._optional("validationIndicatorCol"):
+        if settings.patience and not self._optional("validationIndicatorCol") and not settings.tuned:
             raise InputError("earlyStoppingRounds needs validationIndicatorCol")
         for name, value in settings.loss_params.items():
             loss = LOSS_OF_PARAM[name]
@@ -126,22 +128,26 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         dataset = read()
         seconds = {"read": time.perf_counter() - started}
         with closing(ProgressDisplay(settings.metric, shows_loss=self._method != FOREST)) as display:
-            (booster, chosen, progress, later), engine = train_on_spark(
+            (booster, chosen, progress, later, tuning), engine = train_on_spark(
                 dataset, settings, self._options(), display
             )
+        report = tuning and tuning.report()
         summary = TrainingSummary(
-            engine, progress.objective, progress.validation, progress.best_round, seconds | later
+            engine, progress.objective, progress.validation, progress.best_round, seconds | later, report
         )
         label_type = columns.find(frame, self.getOrDefault("labelCol"), "label").dataType.simpleString()
         model = self._model_type()(booster, summary, label_type)
         self._copyValues(model._resetUid(self.uid))
+        model._setDefault(**report["chosen"] if report else {})
         model._setDefault(maxDepth=chosen.max_depth)
         if chosen.max_leaves:
             model._setDefault(maxLeaves=chosen.max_leaves)
         if model.hasParam("stepSize"):
             model._setDefault(stepSize=booster.step_size)
         if model.hasParam("initialModel"):
-            model._setDefault(splitShrinkage=chosen.split_shrinkage)
+            model._setDefault(
+                splitShrinkage=chosen.split_shrinkage, fadingShrinkage=chosen.has_fading_shrinkage
+            )
             model._set(initialModel=None)
         return model._trained_on(frame)
 

@@ -102,7 +102,7 @@ class TreeModel(Model, TreeModelParams, Saved):
         lines = [repr(self)]
         for index, weight in enumerate(self.treeWeights):
             tree = views.standing_alone(self._booster, index)
-            lines += [f"  Tree {index} (weight {weight}):", *views.tree_lines(tree, self._booster.schema, 4)]
+            lines += [f"  Tree {index} (weight {weight}):", *views.tree_lines(tree, self._booster, 4)]
         return "\n".join(lines) + "\n"
 
     def importances(self, kind: str = "gain") -> dict[str, float]:

@@ -54,7 +54,7 @@ class Outputs:
     """Each method turns a batch of the columns that `source` describes into named result columns."""
 
     def __init__(self, booster: Booster, source: Source) -> None:
-        self._booster = replace(booster, trees=())  # the predictor has the trees
+        self._booster = replace(booster, trees=(), statistics=None)  # the predictor has those
         self._rounds = booster.rounds
         self._predictor, self._source = booster.predictor, source
 
@@ -71,9 +71,7 @@ class Outputs:
     def contributions(self, explainer: Explainer, as_sparse: bool, columns: Columns) -> Columns:
         """Each score's features and then its bias, one score after another."""
         width = self._booster.schema.width + 1
-        places = np.arange(len(self._booster.start))[:, None] * width + np.append(
-            self._predictor.used, width - 1
-        )
+        places = np.arange(len(self._booster.start))[:, None] * width + np.append(explainer.used, width - 1)
         parts = []
         for batch in explainer.batches(*self._read(columns)):
             batch = batch.reshape(len(batch), -1)

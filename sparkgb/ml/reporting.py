@@ -22,6 +22,7 @@ class TrainingSummary:
     validationHistory: list[float]  # evalMetric likewise; empty without validation rows
     bestIteration: int  # the rounds that the model kept: its place in the histories
     seconds: dict[str, float]  # by phase
+    tuning: dict[str, Any] | None = None  # what autoTune tried and chose
 
     @property
     def totalIterations(self) -> int:

@@ -85,7 +85,7 @@ class TreeView:
 
     @property
     def toDebugString(self) -> str:
-        return "\n".join([repr(self), *tree_lines(self._tree, self._alone.schema, 2)]) + "\n"
+        return "\n".join([repr(self), *tree_lines(self._tree, self._alone, 2)]) + "\n"
 
     def predict(self, value: Vector) -> float:
         """The leaf's value before the tree's weight, or its class if it holds a value for each."""
@@ -130,15 +130,15 @@ def condition(tree: Tree, node: int, goes_left: bool, most_words: int | None = N
     return f"{'<=' if goes_left else '>'} {threshold}{' or missing' * bool(has_missing)}"
 
 
-def tree_lines(tree: Tree, schema: Schema, indent: int) -> Iterator[str]:
-    left = tree.left
+def tree_lines(tree: Tree, booster: Booster, indent: int) -> Iterator[str]:
+    left, name_of = tree.left, booster.schema.name if booster.schema.kinds else "feature {}".format
 
     def lines(node: int, margin: str) -> Iterator[str]:
         feature = int(tree.feature[node])
         if feature < 0:
             yield f"{margin}Predict: {', '.join(map(repr, tree.value[node].tolist()))}"
             return
-        name = schema.name(feature) if schema.kinds else f"feature {feature}"
+        name = booster.split_name(feature, name_of)
         for turn, word in enumerate(("If", "Else")):
             yield f"{margin}{word} ({name} {condition(tree, node, goes_left=turn == 0)})"
             yield from lines(left[node] + turn, margin + " ")

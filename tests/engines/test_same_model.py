@@ -20,7 +20,7 @@ from sparkgb.core.grow import search_sample
 from sparkgb.engines.spark import cluster, records, storage
 from sparkgb.ml import columns
 from sparkgb.ml.reporting import ProgressDisplay
-from tests.data import FEATURES, LogCosh, messy, train
+from tests.data import FEATURES, LogCosh, messy, purchases, train
 from tests.frames import cached_files, columns_of, jobs_of, setting, to_frame
 
 floor = pytest.mark.floor
@@ -93,6 +93,50 @@ def test_the_whole_family_on_both_engines(spark, case):
     estimator = kind(**{"featuresCols": FEATURES, rounds: 2, "maxDepth": 2} | params)
     check(estimator, to_frame(spark, table).repartition(3), table, engine="resident", numWorkers=3)
     check(estimator, to_frame(spark, table), table, engine="dataframe", numWorkers=2)
+
+
+@floor
+def test_statistics_and_class_weights_on_both_engines(spark, tmp_path):
+    table, features = purchases(6000, classes=2), ["price", "user", "aisle"]
+    frame = to_frame(spark, table).repartition(3)
+    estimator = GBTClassifier(featuresCols=features, maxIter=2, maxDepth=2, classWeight={1: 3})
+    check(estimator, frame, table, engine="resident", numWorkers=3)
+    check(estimator, frame, table, engine="dataframe", numWorkers=2, maxMemoryInMB=0)
+    model = estimator.fit(frame)
+    assert len(model.booster.statistics.tables) == 2 and "mean label of user" in model.toDebugString
+    model.save(str(tmp_path / "model"))
+    loaded = type(model).load(str(tmp_path / "model")).setContributionsCol("shap")
+    found = columns_of(loaded.transform(to_frame(spark, table)), "probability", "shap")
+    np.testing.assert_array_equal(found[0], model.booster.predict(table))
+    np.testing.assert_allclose(found[1], model.booster.contributions(table), atol=1e-12)
+    assert GBTClassifier(initialModel=loaded, maxIter=1).fit(frame).booster.to_json() == without_spark(
+        estimator.setParams(maxIter=3, stepSize=model.getStepSize()), table
+    )
+
+
+def test_heavy_tails_on_both_engines(spark):
+    table = messy()
+    table = table.set_column(4, "label", [table["label"].to_numpy() ** 4])
+    estimator = GBTRegressor(featuresCols=FEATURES, maxIter=2, maxDepth=2)
+    check(estimator, to_frame(spark, table), table, engine="resident", numWorkers=3)
+    _, jobs = jobs_of(spark, lambda: check(estimator, to_frame(spark, table), table, engine="dataframe"))
+    assert "sparkgb: round 1, the leaves' noise" in jobs
+
+
+@floor
+def test_auto_tune_on_both_engines(spark, tmp_path):
+    table = messy(classes=2)
+    frame = to_frame(spark, table).repartition(3)
+    short = GBTClassifier(featuresCols=FEATURES, autoTune=True, maxIter=2, maxDepth=1)
+    check(short, frame, table, engine="dataframe")
+    check(short, frame, table, numWorkers=3)
+    estimator = GBTClassifier(featuresCols=FEATURES, autoTune=True)
+    model = estimator.fit(frame)
+    assert model.booster.to_json() == without_spark(estimator, table)
+    model.save(str(tmp_path / "model"))
+    loaded = type(model).load(str(tmp_path / "model"))
+    assert loaded.summary.tuning == model.summary.tuning and len(loaded.summary.tuning["trials"]) == 3
+    assert all(loaded.getOrDefault(name) == value for name, value in loaded.summary.tuning["chosen"].items())
 
 
 @floor

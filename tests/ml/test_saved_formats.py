@@ -56,5 +56,6 @@ def test_a_checkpoint_of_format_2_goes_on(claims, tmp_path, caplog):
     )
     resumed = estimator.setCheckpointDir(tmp_path / "checkpoints").fit(claims).booster
     as_saved = tuple(replace(tree, leaf_weight=None) for tree in resumed.trees)  # those files have no weights
-    assert replace(resumed, trees=as_saved).to_json() == model.booster.to_json()
+    assert replace(resumed, trees=as_saved).first(2).to_json() == model.booster.first(2).to_json()
+    assert resumed.rounds == model.booster.rounds and resumed.start_noise is None  # which it began without
     assert "resuming after round 2" in caplog.text

@@ -82,15 +82,17 @@ def is_closed(counts: Counter[str]) -> bool:
 
 
 def split_on(booster: Booster) -> dict[str, set[str]]:
-    """By text feature, the categories that the trees name."""
+    """By text feature, the categories that the trees name or that have statistics."""
     schema = booster.schema
-    named: dict[str, set[str]] = defaultdict(set)
+    named: dict[int, set[str]] = defaultdict(set)
     for tree in booster.trees:
         for node, words in tree.categories.items():
-            feature = int(tree.feature[node])
-            if schema.kinds and schema.kinds[feature] == "text":
-                named[schema.name(feature)].update(words)
-    return dict(named)
+            named[int(tree.feature[node])].update(words)
+    for feature, known in booster.statistics.vocabularies.items() if booster.statistics else ():
+        named[feature].update(known.words.to_pylist() if known.words else ())
+    return {
+        schema.name(at): words for at, words in named.items() if schema.kinds and schema.kinds[at] == "text"
+    }
 
 
 def refuse_all_unseen(name: str, values: Counter[str], known: Collection[str], may_refuse: bool) -> None:

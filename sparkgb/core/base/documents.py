@@ -22,3 +22,13 @@ def open_document(text: str, kind: str, newest: int, noun: str) -> dict[str, Any
             f"the {noun} has format version {version} and this release reads up to {newest}; upgrade sparkgb"
         )
     return document
+
+
+def require(condition: Any, what: str) -> None:
+    """For a reader, which turns the ValueError into a ModelFormatError."""
+    if not condition:
+        raise ValueError(f"bad {what}")
+
+
+def all_are(values: Any, *types: type) -> bool:
+    return isinstance(values, list) and set(map(type, values)) <= set(types)

@@ -23,11 +23,25 @@ def derive(keys: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
 def seed_key(*numbers: int) -> np.ndarray:
     key = np.zeros(1, np.uint64)
     for number in numbers:
-        key = derive(key, number)
+        key = derive_all(key, np.array([number % 2**64], np.uint64))[0]
     return key
 
 
+def derive_all(keys: np.ndarray, salts: np.ndarray) -> np.ndarray:
+    """As `derive`, for each key and each salt. On a few keys it is many times faster."""
+    derived = np.empty((len(keys), len(salts)), np.uint64)
+    _derive_all(keys, salts.astype(np.uint64), derived)
+    return derived
+
+
 _mix = inline(mix)
+
+
+@kernel
+def _derive_all(keys: np.ndarray, salts: np.ndarray, derived: np.ndarray) -> None:
+    for key in range(len(keys)):
+        for salt in range(len(salts)):
+            derived[key, salt] = _mix(keys[key] + _mix(salts[salt] + _GOLDEN))
 
 
 @inline

@@ -74,9 +74,13 @@ def _behaviour(loss: Loss, prepared: Prepared) -> list[str]:
 def write(
     fit: str, companions: list[str], booster: Booster, chosen: Chosen, progress: Progress, saved: int
 ) -> str:
-    """The part that follows the first `saved` entries of the histories. The first has all earlier trees."""
+    """The part that follows the first `saved` entries of the histories.
+
+    Only the first has the statistics, and any earlier trees.
+    """
     new_trees = (len(progress.objective) - saved) * booster.trees_per_round
     trees = booster.trees[len(booster.trees) - new_trees :] if saved else booster.trees
+    statistics = booster.statistics and (booster.statistics.emptied() if saved else booster.statistics)
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -87,7 +91,7 @@ def write(
         "objective": progress.objective[saved:],
         "validation": progress.validation[saved:],
         "ended": progress.has_ended,
-        "model": replace(booster, trees=trees).to_json(),
+        "model": replace(booster, trees=trees, statistics=statistics).to_json(),
     }
     return json.dumps({**document, "digest": _digest(document)}, separators=(",", ":"))
 
@@ -107,7 +111,7 @@ def read(texts: Iterable[str]) -> dict[str, Resumed]:
             booster = Booster.from_json(part["model"])
             objective, validation = part["objective"], part["validation"]
             if before:
-                booster = replace(booster, trees=before.booster.trees + booster.trees)
+                booster = replace(before.booster, trees=before.booster.trees + booster.trees)
                 objective, validation = before.objective + objective, before.validation + validation
             chosen = Chosen(**part["chosen"]) if "chosen" in part else None
             found[fit] = Resumed(booster, objective, validation, part["ended"], part["companions"], chosen)

@@ -1,5 +1,6 @@
 """A user's monotone and interaction constraints: by name, by position, and for the binned features."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -36,17 +37,30 @@ def checked(problem: Problem, scores: int) -> Problem:
     return replace(problem, monotone=monotone)
 
 
-def directions(problem: Problem, width: int, binning: Binning) -> np.ndarray:
-    by_origin = np.zeros(width, np.int64)
-    by_origin[list(problem.monotone)] = list(problem.monotone.values())
-    return by_origin[binning.origins[: binning.layout.numeric]]
+def directions(problem: Problem, binning: Binning) -> np.ndarray:
+    found = np.zeros(binning.layout.numeric, np.int64)
+    for feature, direction in problem.monotone.items():
+        found[binning.origins[: len(found)] == feature] = direction
+    return found
 
 
-def groups(problem: Problem, width: int, binning: Binning) -> np.ndarray | None:
-    """The features on a path must all be in one group. A feature that is in none stands alone."""
+def may_interact(problem: Problem, features: Collection[int]) -> bool:
+    groups = problem.interactions
+    return len(features) < 2 or not groups or any(set(features).issubset(group) for group in groups)
+
+
+def groups(
+    problem: Problem, width: int, sources: list[tuple[int, ...]], binning: Binning
+) -> np.ndarray | None:
+    """The features on a path must all be in one group. A feature that is in none stands alone.
+
+    A derived feature is in the groups that hold all of its `sources`.
+    """
     if not problem.interactions:
         return None
-    by_origin = np.zeros((len(problem.interactions), width), bool)
-    for row, features in zip(by_origin, problem.interactions, strict=True):
+    listed = [*problem.interactions, *dict.fromkeys(columns for columns in sources if len(columns) == 1)]
+    by_origin = np.zeros((len(listed), width + len(sources)), bool)
+    for row, features in zip(by_origin, listed, strict=True):
         row[list(features)] = True
+        row[width:] = [row[list(columns)].all() for columns in sources]
     return by_origin[:, binning.origins]

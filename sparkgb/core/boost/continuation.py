@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from sparkgb.core.base.errors import InputError
+from sparkgb.core.boost.constraints import may_interact
 from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.boost.losses.registry import describe
 from sparkgb.core.data.classes import Classes
 from sparkgb.core.data.matching import check_label_levels, match
 from sparkgb.core.data.roles import LABEL
-from sparkgb.core.data.schema import Problem, Schema
+from sparkgb.core.data.schema import Problem
 from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.statistics import Statistics, Vocabulary
 from sparkgb.core.model.trees import Tree
 from sparkgb.core.prepare.preparation import Prepared
 
@@ -53,10 +56,14 @@ def adapted(initial: Booster, prepared: Prepared) -> Booster:
         {places[feature]: direction for feature, direction in initial.problem.monotone.items()},
         tuple(tuple(sorted(places[feature] for feature in group)) for group in initial.problem.interactions),
     )
-    lookup = np.array([*places, -1])
+    derived = len(initial.statistics.sources) if initial.statistics else 0
+    lookup = np.array([*places, *range(now.width, now.width + derived), -1])
     trees = tuple(_renumbered(tree, lookup, new_codes) for tree in initial.trees)
     classes = _classes(initial, prepared)
-    return replace(initial, schema=schema, class_labels=classes, problem=problem, trees=trees)
+    statistics = initial.statistics and _moved(initial.statistics, places, now.width, new_codes)
+    return replace(
+        initial, schema=schema, class_labels=classes, problem=problem, trees=trees, statistics=statistics
+    )
 
 
 def check_loss(initial: Booster, loss: Objective) -> None:
@@ -88,7 +95,7 @@ def joint_problem(initial: Booster, asked: Problem) -> Problem:
                 f"for {schema.name(feature)!r}"
             )
     for tree in initial.trees if asked.interactions else ():
-        _check_interactions(tree, asked.interactions, schema)
+        _check_interactions(tree, asked, initial)
     return Problem(
         asked.offset_column, before.monotone | asked.monotone, asked.interactions or before.interactions
     )
@@ -114,6 +121,25 @@ def _renumbered(tree: Tree, places: np.ndarray, new_codes: dict[int, dict[str, s
     return replace(tree, feature=places[tree.feature], categories=categories)
 
 
+def _moved(
+    statistics: Statistics, places: tuple[int, ...], width: int, new_codes: dict[int, dict[str, str]]
+) -> Statistics:
+    """Rows keep their folds, so that one which the model has seen still does not meet its own label."""
+    dealt_by = tuple(places[feature] for feature in statistics.dealer.places or range(len(places)))
+    vocabularies = {}
+    for column, known in statistics.vocabularies.items():
+        if column in new_codes and known.words is not None:
+            words = [new_codes[column].get(word, f"former {word}") for word in known.words.to_pylist()]
+            known = Vocabulary.of(pa.array(words, pa.large_string()))
+        vocabularies[places[column]] = known
+    return Statistics(
+        statistics.dealer._replace(places=None if dealt_by == tuple(range(width)) else dealt_by),
+        {places[column]: rows for column, rows in statistics.least_rows.items()},
+        vocabularies,
+        tuple(own._replace(columns=tuple(places[at] for at in own.columns)) for own in statistics.tables),
+    )
+
+
 def _is_monotone(tree: Tree, feature: int, direction: int) -> bool:
     """Whether, at each split on the feature, no leaf on one side passes any leaf on the other."""
     if not direction or feature not in tree.feature:
@@ -128,10 +154,12 @@ def _is_monotone(tree: Tree, feature: int, direction: int) -> bool:
     return True
 
 
-def _check_interactions(tree: Tree, groups: tuple[tuple[int, ...], ...], schema: Schema) -> None:
+def _check_interactions(tree: Tree, asked: Problem, initial: Booster) -> None:
     above, left = {0: frozenset[int]()}, tree.left
     for node in np.flatnonzero(tree.feature >= 0).tolist():
-        path = above[left[node]] = above[left[node] + 1] = above[node] | {int(tree.feature[node])}
-        if len(path) > 1 and not any(path.issubset(group) for group in groups):
-            names = [schema.name(feature) for feature in sorted(path)]
+        path = above[left[node]] = above[left[node] + 1] = above[node].union(
+            initial.sources(int(tree.feature[node]))
+        )
+        if not may_interact(asked, path):
+            names = [initial.schema.name(feature) for feature in sorted(path)]
             raise InputError(f"interactionConstraints: initialModel already lets {names} interact")

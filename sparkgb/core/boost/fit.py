@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.binned.round_trees import Ensemble
 from sparkgb.core.binned.unbinning import from_bins
-from sparkgb.core.boost import constraints, continuation
+from sparkgb.core.boost import constraints, continuation, defaults
 from sparkgb.core.boost.checkpoint import Resumed
 from sparkgb.core.boost.defaults import Chosen
 from sparkgb.core.boost.loop import Plan
@@ -21,7 +22,7 @@ from sparkgb.core.boost.losses.base_score import TrainingRows
 from sparkgb.core.boost.losses.registry import describe, objective_for
 from sparkgb.core.boost.metrics import METRICS, Metric, Validation
 from sparkgb.core.boost.progress import Progress, Stopping
-from sparkgb.core.boost.settings import NEWTON, Settings
+from sparkgb.core.boost.settings import BOOSTING, NEWTON, NONE, PAIRS, Settings
 from sparkgb.core.data.roles import LABEL, OFFSET, VALIDATION
 from sparkgb.core.grow import search_sample
 from sparkgb.core.grow.gradients import Gradients
@@ -29,8 +30,11 @@ from sparkgb.core.grow.grower import histogram_bytes
 from sparkgb.core.grow.rules import Rules, features_per_node
 from sparkgb.core.grow.stats import StatsLayout
 from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.predictor import Predictor
+from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import Tree
-from sparkgb.core.prepare.preparation import Binner, Prepared
+from sparkgb.core.prepare.binner import Binner
+from sparkgb.core.prepare.preparation import Prepared
 
 _LARGEST_HISTOGRAM = 2**30
 
@@ -54,15 +58,18 @@ class Fit:
         self._validation_weight, self._unknown_share = self._weigh_validation()
         self._new_trees: list[Tree] = []
         self._converted_rounds = 0
+        statistics = self._statistics = self._find_statistics()
+        may_interact = partial(constraints.may_interact, self._problem)
         self.binner = Binner(
-            prepared.binning,
-            prepared.schema.width,
-            self._classes,
-            self._scores,
-            self._earlier.predictor if self._earlier else None,
-            settings.is_sampled,
-            settings.samples_search and prepared.info.rows >= search_sample.LEAST_ROWS,
-            prepared.info.row_weight,
+            views=prepared.views,
+            info=prepared.info,
+            statistics=statistics and statistics.for_workers(),
+            binning=prepared.binning_with(statistics, may_interact) if statistics else prepared.binning,
+            classes=self._classes,
+            scores=self._scores,
+            earlier=Predictor(self._earlier.trees, self._earlier.start) if self._earlier else None,
+            keeps_keys=settings.is_sampled,
+            has_folds=settings.samples_search and prepared.info.rows >= search_sample.LEAST_ROWS,
         )
 
     def begin(self, rows_at: Callable[[float], Reducer]) -> tuple[Plan, Progress]:
@@ -84,9 +91,12 @@ class Fit:
             step_size=self.chosen.step_size,
             trees=earlier.trees if earlier else (),
             problem=self._problem,
+            statistics=self._statistics,
+            start_noise=earlier.start_noise if earlier else None,
         )
         metric = self._metric(float(base_score[0]), gradients)
-        plan = Plan(gradients, rules, loss.step(self.chosen, rows, rules.directions), metric, info.weight)
+        step = loss.step(self.chosen, rows, rules.directions)
+        plan = Plan(gradients, rules, step, metric, info.weight)
         stopping = Stopping(
             rounds=loss.rounds(settings.rounds, rows),
             patience=self.chosen.patience,
@@ -95,21 +105,35 @@ class Fit:
         )
         # Blocks come with an earlier model's scores, and those hold its base score.
         progress = Progress(stopping, Ensemble(np.zeros(len(base_score)) if earlier else base_score))
-        progress.folds = self._first_folds(rules)
+        progress.folds, progress.start_noise = self._first_folds(rules), self._before.start_noise
         if self._resumed:
             self._resumed.restore(progress)
         return plan, progress
 
     def booster_so_far(self, progress: Progress) -> Booster:
         for trees in progress.model.rounds[self._converted_rounds :]:
-            self._new_trees += from_bins(trees, self._prepared.binning)
+            self._new_trees += from_bins(trees, self.binner.binning)
             self._converted_rounds += 1
-        return replace(self._before, trees=(*self._before.trees, *self._new_trees))
+        booster = replace(self._before, trees=(*self._before.trees, *self._new_trees))
+        return (
+            replace(booster, start_noise=progress.start_noise)
+            if self.chosen.has_fading_shrinkage
+            else booster
+        )
 
     def booster(self, progress: Progress) -> Booster:
         """The model, which ends at the best round."""
         before = self._settings.initial.rounds if self._settings.initial else 0
         return self.booster_so_far(progress).first(before + progress.best_round)
+
+    def _find_statistics(self) -> Statistics | None:
+        """An earlier model's trees were grown on its own, so those stay."""
+        if self._earlier:
+            return self._earlier.statistics
+        asked = self._settings.statistics
+        if self._settings.method != BOOSTING or asked == NONE:
+            return None
+        return self._prepared.statistics(self._loss.link, with_pairs=asked == PAIRS)
 
     def _choose(self, rows: TrainingRows) -> Chosen:
         if self._resumed and self._resumed.chosen:
@@ -166,21 +190,39 @@ class Fit:
             round=self._earlier.rounds if self._earlier else 0,
         )
 
+    def _draw(self) -> tuple[np.ndarray, int]:
+        """The binned features of which each node draws some, and how many."""
+        origins = self.binner.binning.origins
+        if self.chosen.feature_subset != defaults.AUTO:
+            return np.arange(len(origins)), features_per_node(self.chosen.feature_subset, len(origins))
+        # ID columns stay out of it, so that a useless one does not change what else is drawn.
+        ids = list(self._statistics.least_rows) if self._statistics else []
+        drawn = np.flatnonzero((origins < self._schema.width) & ~np.isin(origins, ids))
+        return drawn, defaults.drawn_features(len(drawn))
+
     def _rules(self, gradients: Gradients) -> Rules:
-        chosen, info, binning = self.chosen, self._prepared.info, self._prepared.binning
+        chosen, info, binning = self.chosen, self._prepared.info, self.binner.binning
+        sources = self._statistics.sources if self._statistics else []
+        drawn, count = self._draw()
         rules = Rules(
             asked=self._settings.for_workers(),
             max_depth=chosen.max_depth,
             max_leaves=chosen.max_leaves,
             reg_lambda=chosen.reg_lambda,
             split_shrinkage=chosen.split_shrinkage,
+            has_fading_shrinkage=chosen.has_fading_shrinkage,
+            counts_events=self._settings.method == BOOSTING
+            and chosen.step_rule == NEWTON
+            and self._loss.link != "identity",
+            may_have_outliers=self._classes is None,
             min_child_weight=chosen.min_child_weight,
             largest_leaf=self._loss.largest_leaf(chosen),
             layout=binning.layout,
             has_sparse=info.has_sparse,
-            directions=constraints.directions(self._problem, self._schema.width, binning),
-            groups=constraints.groups(self._problem, self._schema.width, binning),
-            features_per_node=features_per_node(chosen.feature_subset, binning.layout.features),
+            directions=constraints.directions(self._problem, binning),
+            groups=constraints.groups(self._problem, self._schema.width, sources, binning),
+            drawn=drawn,
+            features_per_node=count,
             weight=float(info.weight),
             row_weight=info.row_weight,
         )

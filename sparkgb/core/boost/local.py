@@ -23,8 +23,9 @@ from sparkgb.core.data.features import kind_of
 from sparkgb.core.data.raw_blocks import Source, read_raw_blocks
 from sparkgb.core.data.roles import LABEL, ROLES
 from sparkgb.core.data.schema import NUMBER, TEXT, Schema
+from sparkgb.core.prepare.binner import Binner
 from sparkgb.core.prepare.counting import CountRows
-from sparkgb.core.prepare.preparation import Binner, Prepared, prepare
+from sparkgb.core.prepare.preparation import Prepared, prepare
 
 
 class LocalRows:
@@ -44,11 +45,14 @@ class LocalRows:
 class LocalEngine:
     """Each table stands for one worker's rows. Columns that are not named after a role are the features."""
 
-    def __init__(self, tables: Sequence[pa.Table], has_classes: bool) -> None:
+    def __init__(
+        self, tables: Sequence[pa.Table], has_classes: bool, categorical: tuple[int, ...] = ()
+    ) -> None:
+        """`categorical` lists slots of a vector."""
         fields = tables[0].schema
         features = [field for field in fields if field.name not in ROLES]
         is_vector = [field.name for field in features] == ["size", "indices", "values"]
-        self._schema = Schema(0) if is_vector else _schema_of(features)
+        self._schema = Schema(0, categorical=categorical) if is_vector else _schema_of(features)
         if not is_vector:
             renamed = {field.name: f"x{place}" for place, field in enumerate(features)}
             tables = [
@@ -86,6 +90,9 @@ class LocalEngine:
         self, binner: Binner, plan: Plan, progress: Progress, on_report: Callable[[Report], None]
     ) -> None:
         boost(self.rows(binner, plan.gradients.row_shape), plan, progress, on_report)
+
+    def side_by_side(self, fits: Sequence[Callable[[Any], Result]], binner: Binner) -> list[Result]:
+        return [fit(self) for fit in fits]
 
 
 def _schema_of(features: list[pa.Field]) -> Schema:

@@ -42,12 +42,14 @@ def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Repor
     )
     rows.broadcast(progress.model)
     evaluation = evaluate(gradients, None)
-    record(Report(None, evaluation.objective, evaluation.validation, progress.has_ended))
+    noise = evaluation.totals.square / plan.rules.weight
+    record(Report(None, evaluation.objective, evaluation.validation, progress.has_ended, noise))
     while not progress.is_done:
         # r = -dL/dF at F_(m-1)
         gradients = gradients.scaled_for(evaluation.totals)
         # T_m, from the histograms of r
-        trees = grow(rows, gradients, plan.rules, plan.rules.limits(gradients, evaluation.totals), pool)
+        limits = plan.rules.limits(gradients, evaluation.totals, progress.start_noise)
+        trees = grow(rows, gradients, plan.rules, limits, pool)
         # stepSize x rho_m
         taken, is_last = plan.step.take(rows, trees)
         if taken is not None:

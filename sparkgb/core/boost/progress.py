@@ -15,6 +15,7 @@ class Stopping(NamedTuple):
     patience: int  # rounds without a better validation metric
     tolerance: float  # the share by which it must be better to count
     higher_is_better: bool
+    pace: tuple[float, ...] = ()  # by round, the best validation metric of a fit that this one competes with
 
 
 class Report(NamedTuple):
@@ -24,17 +25,18 @@ class Report(NamedTuple):
     objective: float
     validation: float | None
     is_last: bool
+    noise: float = 0.0  # the mean squared residual, in a first report
 
     def to_arrays(self) -> Arrays:
         validation = np.nan if self.validation is None else self.validation
         trees = self.trees.to_arrays() if self.trees else {}
-        return {**trees, "report": np.array([self.objective, validation, self.is_last])}
+        return {**trees, "report": np.array([self.objective, validation, self.is_last, self.noise])}
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Report":
-        objective, validation, is_last = arrays["report"].tolist()
+        objective, validation, is_last, noise = arrays["report"].tolist()
         trees = Trees.from_arrays(arrays) if "leaves" in arrays else None
-        return Report(trees, objective, None if np.isnan(validation) else validation, bool(is_last))
+        return Report(trees, objective, None if np.isnan(validation) else validation, bool(is_last), noise)
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Progress:
     validation: list[float] = field(default_factory=list)
     has_ended: bool = False
     folds: int = FOLDS  # how many the next round searches for its splits
+    start_noise: float | None = None  # that of the model's very first report
     _improved_at: int = 0
 
     @property
@@ -62,13 +65,24 @@ class Progress:
     @property
     def is_done(self) -> bool:
         has_stalled = bool(self.validation) and self.rounds - self._improved_at >= self.stopping.patience
-        return bool(self.objective) and (self.has_ended or has_stalled or self.rounds >= self.stopping.rounds)
+        is_over = self.has_ended or has_stalled or self._is_outpaced or self.rounds >= self.stopping.rounds
+        return bool(self.objective) and is_over
+
+    @property
+    def _is_outpaced(self) -> bool:
+        """Whether the other fit was better after a quarter of these rounds."""
+        pace, sign = self.stopping.pace, 1 if self.stopping.higher_is_better else -1
+        if not pace or self.rounds < self.stopping.patience:
+            return False
+        return sign * pace[min(self.rounds // 4, len(pace) - 1)] > sign * self.validation[self.best_round]
 
     def record(self, report: Report) -> None:
         if report.trees is not None:
             self.model, self.folds = self.model.plus(report.trees), report.trees.next_folds
         if report.trees is not None or not self.objective:
             self.extend_history(report.objective, report.validation)
+        if self.start_noise is None:
+            self.start_noise = report.noise
         self.has_ended = report.is_last
 
     def extend_history(self, objective: float, validation: float | None) -> None:

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sparkgb.core.boost.losses.loss import Loss
+from sparkgb.core.data.classes import Label
 from sparkgb.core.grow.rules import TreeSettings
 from sparkgb.core.model.booster import Booster
 
 BOOSTING, ADABOOST, FOREST = "boosting", "adaboost", "forest"
 # How far a round goes. Users choose between the first two; the last is for losses that Newton's step fails.
 NEWTON, LINE_SEARCH, LEAF_SEARCH = "newton", "lineSearch", "leafSearch"
+
+PAIRS, COLUMNS, NONE = STATISTICS = ("pairs", "columns", "none")  # what gets label statistics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,10 @@ class Settings(TreeSettings):
     metric: str = "loss"
     patience: int | None = None
     tolerance: float | None = None
+    has_fading_shrinkage: bool | None = None
+    statistics: str = PAIRS
+    class_weight: str | Mapping[Label, float] | None = None
+    tuned: tuple[str, ...] = ()  # the settings that autoTune may choose
     initial: Booster | None = None
 
     @property

@@ -4,32 +4,20 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.boost.checkpoint import Resumed
 from sparkgb.core.boost.defaults import Chosen
+from sparkgb.core.boost.engine import Engine
 from sparkgb.core.boost.fit import Fit
-from sparkgb.core.boost.loop import Plan
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.boost.settings import Settings
+from sparkgb.core.boost.tuning import Tuning, tune
 from sparkgb.core.model.booster import Booster
-from sparkgb.core.prepare.preparation import Binner, Prepared
-
-
-class Engine(Protocol):
-    """Holds the rows of one fit."""
-
-    def prepared(self, max_bins: int) -> Prepared: ...
-
-    def rows_at(self, binner: Binner, score: float) -> Reducer:
-        """The binned rows, with this constant added to the scores that they come with."""
-
-    def boost(
-        self, binner: Binner, plan: Plan, progress: Progress, on_report: Callable[[Report], None]
-    ) -> None:
-        """Run the boosting loop until `progress` is done."""
+from sparkgb.core.prepare import class_weights
+from sparkgb.core.prepare.preparation import Prepared
 
 
 class CheckpointStore(Protocol):
@@ -43,6 +31,7 @@ class Trained(NamedTuple):
     chosen: Chosen
     progress: Progress
     seconds: dict[str, float]  # by phase
+    tuning: Tuning | None
 
 
 def train(
@@ -53,11 +42,16 @@ def train(
 ) -> Trained:
     """`watch` is called after each round."""
     started = time.perf_counter()
-    prepared = engine.prepared(settings.max_bins)
-    bins_found, first_report = time.perf_counter(), math.inf
+    prepared = class_weights.weighted(engine.prepared(settings.max_bins), settings.class_weight)
+    tuning, seconds = None, {}
+    if settings.tuned:
+        prepared, tuning = tune(engine, prepared, settings)
+        settings, tuned = replace(settings, **tuning.chosen, tuned=()), time.perf_counter()
+        seconds, started = {"tune": tuned - started}, tuned
     store = checkpoints_of(prepared) if checkpoints_of else nullcontext()
     with store as checkpoints:
         fit = Fit(prepared, settings, checkpoints.load() if checkpoints else None)
+        bins_found, first_report = time.perf_counter(), math.inf
         plan, progress = fit.begin(partial(engine.rows_at, fit.binner))
 
         def on_report(report: Report) -> None:
@@ -71,5 +65,5 @@ def train(
         booster = fit.booster(progress)
     ended = time.perf_counter()
     placed = min(first_report, ended)
-    seconds = {"findBins": bins_found - started, "place": placed - bins_found, "boost": ended - placed}
-    return Trained(booster, fit.chosen, progress, seconds)
+    seconds |= {"findBins": bins_found - started, "place": placed - bins_found, "boost": ended - placed}
+    return Trained(booster, fit.chosen, progress, seconds, tuning)

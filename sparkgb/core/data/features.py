@@ -79,12 +79,25 @@ class Features:
         text = {feature: Text(codes[rows], words) for feature, (codes, words) in self.text.items()}
         return Features(len(rows), self.width, numbers, text)
 
+    def extended(self, more: np.ndarray) -> "Features":
+        """With further numbers, as features x rows, after our own."""
+        width, own = self.width + len(more), self.numbers
+        if not isinstance(own, Sparse):
+            return Features(self.rows, width, np.concatenate([own, more]), self.text)
+        at = np.repeat(own.ends[1:], len(more))
+        indices = np.insert(own.indices, at, np.tile(np.arange(self.width, width), self.rows))
+        ends = own.ends + len(more) * np.arange(self.rows + 1)
+        return Features(
+            self.rows, width, Sparse(ends, indices, np.insert(own.values, at, more.T.ravel())), self.text
+        )
+
     def selected(self, places: Sequence[int]) -> "Features":
         """Feature i of the result is our feature places[i]."""
         new_place = np.full(self.width, -1, np.int32)
         new_place[list(places)] = np.arange(len(places))
-        text = {int(new_place[feature]): column for feature, column in self.text.items()}
-        text = dict(sorted(text.items()))
+        text = (
+            {new: self.text[old] for new, old in enumerate(places) if old in self.text} if self.text else {}
+        )
         if not isinstance(self.numbers, Sparse):
             return Features(self.rows, len(places), self.numbers[list(places)], text)
         rows, indices = self.numbers.row_of_entries(), new_place[self.numbers.indices]

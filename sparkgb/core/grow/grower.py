@@ -14,7 +14,7 @@ from sparkgb.core.base import hashing
 from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.binned.requests import Rows
 from sparkgb.core.binned.round_trees import Splits, Trees
-from sparkgb.core.grow import search_sample
+from sparkgb.core.grow import search_sample, shrinkage
 from sparkgb.core.grow.gradients import Gradients
 from sparkgb.core.grow.leaf_sums import SumLeaves
 from sparkgb.core.grow.nodes import GrowingTrees
@@ -125,19 +125,17 @@ class _Grower:
         is_leaf[nodes["child"][taken]] = is_leaf[nodes["child"][taken] + 1] = True
         is_leaf[taken] = False
         leaves = np.flatnonzero(is_leaf).astype(np.int32)
-        trees = self._as_trees(taken, leaves)
-        if self._gradients.folds == FOLDS:
-            return trees, 0.0
-        noise = self._refit(trees, taken)
-        return self._as_trees(taken, leaves), noise
+        trees, noise = self._as_trees(taken, leaves), 0.0
+        if self._gradients.folds < FOLDS:
+            noise = self._refit(trees, taken)
+            trees = self._as_trees(taken, leaves)
+        return (self._shrunk(trees, taken) if self._limits.half_trust_gain and len(taken) else trees), noise
 
     def _as_trees(self, taken: np.ndarray, leaves: np.ndarray) -> Trees:
         nodes, so_far = self._trees.nodes, self._trees.log()
         gains, bounds = np.zeros(len(nodes)), nodes["bounds"]
         gains[taken] = nodes["gain"][taken]
         values = leaf_values(nodes["sums"], bounds, self._limits)
-        if self._limits.half_trust_gain:
-            values = np.clip(self._shrunk(values[:, :1], taken), bounds[:, :1], bounds[:, 1:])
         return Trees(
             so_far,
             gains[so_far.node] / self._value_scale / self._gradients.residual_scale,
@@ -153,18 +151,29 @@ class _Grower:
         sampled = nodes["sums"][trees.leaves]
         whole, fold_rows = self._rows.reduce(SumLeaves(gradients, trees))
         self._trees.refit(taken, trees.leaves, whole, self._limits)
-        left, bounds = nodes["child"][taken], nodes["bounds"][taken]
-        own, *sides = (
-            leaf_scores(nodes["sums"][part], bounds, self._limits) for part in (taken, left, left + 1)
-        )
-        gains = sides[0] + sides[1] - own
+        gains = self._plain_gains(taken)
         nodes["gain"][taken] = np.maximum(gains, _LEAST_GAIN * nodes["gain"][taken])
         return search_sample.noise(fold_rows, sampled, whole, gradients.layout.outputs, math.fsum(gains))
 
-    def _shrunk(self, values: np.ndarray, taken: np.ndarray) -> np.ndarray:
-        """Keep of each split's change in value the share that chance is unlikely to have made."""
-        shrunk, gains = values.copy(), self._trees.nodes["gain"]
-        for parents, children in self._trees.levels(taken):
-            trust = gains[parents, None] / (gains[parents, None] + self._limits.half_trust_gain)
-            shrunk[children, 0] = shrunk[parents] + trust * (values[children, 0] - values[parents])
-        return shrunk
+    def _plain_gains(self, splits: np.ndarray) -> np.ndarray:
+        nodes = self._trees.nodes
+        left, bounds = nodes["child"][splits], nodes["bounds"][splits]
+        own, *sides = (
+            leaf_scores(nodes["sums"][part], bounds, self._limits) for part in (splits, left, left + 1)
+        )
+        return sides[0] + sides[1] - own
+
+    def _shrunk(self, trees: Trees, taken: np.ndarray) -> Trees:
+        nodes, limits = self._trees.nodes, self._limits
+        if limits.square_scale:
+            by_leaf = self._rows.reduce(shrinkage.SumSquares(self._gradients, trees, limits.square_scale))
+            trust = shrinkage.trust_by_own_rows(self._trees, taken, trees.leaves, by_leaf, limits)
+        else:
+            trust = shrinkage.trust_by_all_rows(self._trees, taken, limits)
+        if (is_set := nodes["feature"][taken] >= self._rules.layout.numeric).any():
+            # The search discounted their gain by the square of the share that is likely real.
+            discounted = nodes["gain"][taken[is_set]]
+            trust[is_set] *= np.sqrt(discounted / np.maximum(self._plain_gains(taken[is_set]), discounted))
+        values = leaf_values(nodes["sums"], nodes["bounds"], limits)[:, 0]
+        values = np.clip(shrinkage.shrunk(self._trees, taken, values, trust), *nodes["bounds"].T)
+        return trees._replace(values=values[trees.leaves, None] / self._value_scale)

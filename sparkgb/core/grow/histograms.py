@@ -30,12 +30,14 @@ def add_histograms(
     (dense, ends, entries), layout = block.bins, block.layout
     columns, width = layout.columns(len(ends) > 0), histograms.shape[2]
     # Bundles come first, with two histograms each. One more takes what a last tile has to spare.
-    bundles = int(np.count_nonzero(np.diff(columns.starts) > 1))
+    bundles = int(np.count_nonzero(columns.starts[1:] - columns.starts[:-1] > 1))
     joint = np.zeros((2 * bundles * BUNDLE_VALUES + max(layout.widest, BUNDLE_VALUES), width), np.int64)
     starts = np.minimum(np.arange(len(columns.sizes) + _TILE), bundles) * 2 * BUNDLE_VALUES
     starts[bundles:-_TILE] = layout.offsets[columns.members[columns.starts[bundles:-1]]]
     places = (bundles, starts, layout.offsets, columns.members, columns.starts, columns.strides)
-    tiles = np.zeros((_RUN, COPY_BYTES // _TILE // dense.itemsize), f"<u{_TILE * dense.itemsize}")
+    tiles = np.zeros(
+        (min(_RUN, block.rows), COPY_BYTES // _TILE // dense.itemsize), f"<u{_TILE * dense.itemsize}"
+    )
     scratch = (
         np.empty(_RUN, np.uint32),
         np.empty((_RUN, 2), np.int64),

@@ -1,10 +1,11 @@
 """The nodes of a round's trees while they grow, as arrays, so that a whole level is handled at once."""
 
-import heapq
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
+from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.binned.round_trees import Splits
 from sparkgb.core.grow.rules import Rules
 from sparkgb.core.grow.split_search import Limits, leaf_values
@@ -60,22 +61,18 @@ class GrowingTrees:
         candidates, most = np.flatnonzero(self.nodes["gain"]), (self._rules.max_leaves or np.inf) - 1
         if len(candidates) <= most:
             return candidates
-        gains, paths, lefts = (self.nodes[name].tolist() for name in ("gain", "path", "child"))
-        taken: list[int] = []
-        for root in range(self.roots):
-            heap, stop = [(0.0, 0, root)] if gains[root] else [], len(taken) + most
-            while heap and len(taken) < stop:
-                taken.append(heapq.heappop(heap)[2])
-                for child in (left, left + 1) if (left := lefts[taken[-1]]) else ():
-                    if gains[child]:
-                        heapq.heappush(heap, (-gains[child], paths[child], child))
-        return np.sort(taken)
+        heap, is_taken = np.empty(len(self.nodes), np.int64), np.zeros(len(self.nodes), bool)
+        fields = (np.ascontiguousarray(self.nodes[name]) for name in ("gain", "path", "child"))
+        _take_best_first(*fields, self.roots, int(most), heap, is_taken)
+        return np.flatnonzero(is_taken)
 
     def levels(self, taken: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """From the roots down: those of these nodes that are at each depth, and their children."""
         depths, children = self.nodes["depth"][taken], self.nodes["child"][taken, None] + np.arange(2)
-        for depth in range(depths.max(initial=-1) + 1):
-            yield taken[depths == depth], children[depths == depth]
+        order = np.argsort(depths, kind="stable")
+        taken, children = taken[order], children[order]
+        for start, stop in pairwise([0, *np.bincount(depths).cumsum().tolist()]):
+            yield taken[start:stop], children[start:stop]
 
     def refit(self, taken: np.ndarray, leaves: np.ndarray, sums: np.ndarray, limits: Limits) -> None:
         """Give the leaves these sums, and work out those of the nodes above them and all bounds again."""
@@ -104,3 +101,42 @@ class GrowingTrees:
             lower_side = (direction[held] < 0).astype(np.intp)
             bounds[held, lower_side, 1] = bounds[held, 1 - lower_side, 0] = (left / 2 + right / 2)[held]
         return bounds
+
+
+@inline
+def _comes_first(gains: np.ndarray, paths: np.ndarray, node: int, other: int) -> bool:
+    return gains[node] > gains[other] or (gains[node] == gains[other] and paths[node] < paths[other])
+
+
+@kernel
+def _take_best_first(
+    gains: np.ndarray,
+    paths: np.ndarray,
+    lefts: np.ndarray,
+    roots: int,
+    most: int,
+    heap: np.ndarray,
+    is_taken: np.ndarray,
+) -> None:
+    """Mark each tree's `most` splits. `heap` is scratch for a binary heap of the nodes that may come next."""
+    for root in range(roots):
+        heap[0], size = root, 1 if gains[root] else 0
+        for _ in range(most):
+            if not size:
+                break
+            best, size, at = heap[0], size - 1, 0
+            is_taken[best] = True
+            while 2 * at + 1 < size:  # the last node sinks from the top
+                below = 2 * at + 1
+                if below + 1 < size and _comes_first(gains, paths, heap[below + 1], heap[below]):
+                    below += 1
+                if _comes_first(gains, paths, heap[size], heap[below]):
+                    break
+                heap[at], at = heap[below], below
+            heap[at] = heap[size]
+            for child in range(lefts[best], lefts[best] + 2 * (lefts[best] > 0)):
+                if gains[child]:
+                    at, size = size, size + 1
+                    while at and _comes_first(gains, paths, child, heap[(at - 1) // 2]):
+                        heap[at], at = heap[(at - 1) // 2], (at - 1) // 2
+                    heap[at] = child

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from sparkgb.core import exact
 from sparkgb.core.base import hashing
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.binned.layout import Layout
@@ -12,6 +13,8 @@ from sparkgb.core.grow.gradients import Gradients, GradientTotals
 from sparkgb.core.grow.split_search import Limits
 
 _SMOOTHING_ROWS = 10
+_HANDFUL = 100  # rows
+_TAILS = 0.4  # are heavy if mean(|r|)^2 / mean(r^2) is below this; normal noise has 0.64
 _ENOUGH_ROWS = 20  # for a leaf by default, however small a hessian a rare class gives them
 
 
@@ -48,12 +51,16 @@ class Rules:
     max_leaves: int | None
     reg_lambda: float
     split_shrinkage: float
+    has_fading_shrinkage: bool
+    may_have_outliers: bool
+    counts_events: bool  # whether leaves are Newton steps in the log of a rate or of odds
     min_child_weight: float
     largest_leaf: float
     layout: Layout
     has_sparse: bool
     directions: np.ndarray  # int64, by numeric feature: -1, 0 or 1
     groups: np.ndarray | None  # interaction constraints, as groups x features
+    drawn: np.ndarray  # the features of which a node may split on only so many; it may on all others
     features_per_node: int
     weight: float  # of the training rows
     row_weight: float  # their mean weight
@@ -66,8 +73,11 @@ class Rules:
     def needs_chance_gain(self) -> bool:
         return self.split_shrinkage > 0 or self.layout.features > self.layout.numeric
 
-    def limits(self, gradients: Gradients, totals: GradientTotals) -> Limits:
-        """The rules in the units of this round's stats, for sums over all folds."""
+    def limits(self, gradients: Gradients, totals: GradientTotals, start_noise: float | None) -> Limits:
+        """The rules in the units of this round's stats, for sums over all folds.
+
+        `start_noise` is the mean squared residual that the base score left.
+        """
         asked, stats = self.asked, gradients.layout
         hessian = totals.hessian / gradients.trees
         row_hessian = self.row_weight * hessian / self.weight
@@ -81,7 +91,17 @@ class Rules:
         # The sum of (w r)^2 over that of w h: uneven weights leave more to chance.
         chance_gain = self.row_weight * totals.square / stats.outputs / (totals.hessian or 1.0)
         # A handful of rows is meant to be fitted.
-        chance_gain *= min(self.weight / self.row_weight / 100, 1.0)
+        rows = self.weight / self.row_weight
+        chance_gain *= min(rows / _HANDFUL, 1.0)
+        mean_size, mean_square = totals.residual / self.weight, totals.square / self.weight
+        shrinkage = self.split_shrinkage
+        if self.has_fading_shrinkage and start_noise:  # labels that a model explains well have little noise
+            least = min(max(250 / rows, 0.04), 0.16)  # but a small table is soon learnt by heart
+            shrinkage *= math.sqrt(min(max(mean_square / start_noise, least), 1.0))
+        has_tails = (
+            self.may_have_outliers and rows >= _HANDFUL and mean_size * mean_size < _TAILS * mean_square
+        )
+        squares = totals.square * gradients.residual_scale * (self.row_weight * gradients.residual_scale)
         value_scale = gradients.residual_scale / gradients.hessian_scale
         sampled_weight = self.weight * gradients.sample_rate * gradients.weight_scale
         return Limits(
@@ -97,13 +117,16 @@ class Rules:
             entropy_scale=value_scale * asked.uses_entropy,
             smoothing=_SMOOTHING_ROWS * row_hessian * gradients.hessian_scale,
             chance_gain=chance_gain * gradients.residual_scale * value_scale,
-            half_trust_gain=self.split_shrinkage * chance_gain * gradients.residual_scale * value_scale,
+            # A node that has more events than F expects also has more noise than its hessian says.
+            chance_growth=self.counts_events / value_scale,
+            half_trust_gain=shrinkage * chance_gain * gradients.residual_scale * value_scale,
+            square_scale=exact.integer_scale(squares) if has_tails else 0.0,
         )
 
     def allowed(self, round_key: np.ndarray, paths: np.ndarray, used: list[frozenset[int]]) -> np.ndarray:
         """The features that each node may split on, from its place in its tree and the features above it."""
         features = self.layout.features
-        if self.groups is None and self.features_per_node >= features:
+        if self.groups is None and self.features_per_node >= len(self.drawn):
             return np.zeros((len(paths), 0), bool)
         allowed = np.ones((len(paths), features), bool)
         if self.groups is not None:
@@ -111,12 +134,13 @@ class Rules:
                 if above:
                     row[:] = self.groups[self.groups[:, above].all(axis=1)].any(axis=0)
                     row[above] = True
-        if self.features_per_node < features:
-            node_keys = hashing.derive(round_key, paths)
-            draws = hashing.derive(node_keys[:, None], np.arange(features))
-            draws[~allowed] = np.iinfo(np.uint64).max
+        if self.features_per_node < len(self.drawn):
+            which = self.drawn if len(self.drawn) < features else slice(None)
+            draws = hashing.derive_all(hashing.derive_all(round_key, paths)[0], np.arange(len(self.drawn)))
+            if self.groups is not None:
+                draws[~allowed[:, which]] = np.iinfo(np.uint64).max
             last = self.features_per_node - 1
-            allowed &= draws <= np.partition(draws, last, axis=1)[:, last, None]
+            allowed[:, which] &= draws <= np.partition(draws, last, axis=1)[:, last, None]
         return allowed
 
 

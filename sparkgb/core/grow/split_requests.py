@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparkgb.core.base.jit import kernel
 from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.layout import Layout
@@ -116,16 +117,12 @@ class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
             zero_bins = layout.zero_bins[features.start : features.stop].astype(np.int64) - first_bin
             split_search.fill_zero_bins(histograms, nodes.sums, starts, zero_bins)
         kept = pool.histograms(*histograms.shape[1:])
-        for place, slot in enumerate(nodes.slot.tolist()):
-            if place >= built:
-                kept[slot] -= histograms[place - built]
-            elif slot >= 0:
-                kept[slot] = histograms[place]
+        size = histograms.shape[1] * histograms.shape[2]
+        _update_pool(histograms.reshape(built, size), nodes.slot, kept.reshape(len(kept), size))
         best = Best.none(len(nodes.slot), histograms.shape[2], layout.widest)
         nodes = nodes._replace(slot=np.concatenate([np.arange(built), nodes.slot[built:]]))
-        for source, part in ((histograms, slice(built)), (kept, slice(built, None))):
-            some, found = Nodes(*(field[part] for field in nodes)), Best(*(field[part] for field in best))
-            split_search.search(source, some, features, layout.offsets, directions, limits, found)
+        parts = (histograms, slice(built)), (kept, slice(built, None))
+        split_search.search(parts, nodes, features, layout.offsets, directions, limits, best)
         return {**best._asdict(), "sums": nodes.sums}
 
     def better(self, first: Arrays, second: Arrays) -> Arrays:
@@ -140,5 +137,18 @@ class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
 
     def _features(self, held: range, slices: int) -> range:
         """Slices are runs of features with about equal numbers of bins."""
+        if len(held) == slices:
+            return range(self.searching.layout.features)
         bins = np.array([self.summing.bins * end // slices for end in (held.start, held.stop)], np.uint32)
         return range(*np.searchsorted(self.searching.layout.offsets, bins).tolist())
+
+
+@kernel
+def _update_pool(built: np.ndarray, slots: np.ndarray, kept: np.ndarray) -> None:
+    """Keep the built nodes' histograms, and turn each parent's into the sibling's. See Search."""
+    for place in range(len(slots)):
+        if slots[place] >= 0:
+            is_sibling = place >= len(built)
+            own, out = built[place - len(built) * is_sibling], kept[slots[place]]
+            for at in range(len(own)):
+                out[at] = out[at] - own[at] if is_sibling else own[at]

@@ -5,6 +5,7 @@ values on the right, then the first cut.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,9 @@ class Limits(NamedTuple):
     entropy_scale: float  # 0 unless classes are split by entropy rather than by Gini
     smoothing: float  # hessian that pulls a category towards its node's mean when categories are sorted
     chance_gain: float  # the gain that chance gives a split that is chosen blindly
+    chance_growth: float  # the share by which that grows for each unit of a node's mean residual
     half_trust_gain: float  # the gain at which a split is trusted by half; 0 to trust all
+    square_scale: float  # turns squared residuals into integers; 0 unless their tails are heavy
 
 
 class Nodes(NamedTuple):
@@ -58,7 +61,7 @@ class Best(NamedTuple):
 
 
 def search(
-    histograms: np.ndarray,
+    parts: Iterable[tuple[np.ndarray, slice]],
     nodes: Nodes,
     features: range,
     offsets: np.ndarray,
@@ -66,28 +69,39 @@ def search(
     limits: Limits,
     best: Best,
 ) -> None:
-    """The histograms cover `features`. `directions` has a monotone constraint for each numeric feature."""
+    """Each part is some of the nodes, after the histograms that their slots refer to.
+
+    The histograms cover `features`. `directions` has a monotone constraint for each numeric feature.
+    """
     starts = offsets.astype(np.int64) - int(offsets[features.start])
-    arguments = (
-        histograms,
-        tuple(nodes),
-        starts,
-        limits,
-        tuple(best),
-        np.empty(histograms.shape[2], np.int64),
-    )
     middle = min(max(features.start, len(directions)), features.stop)
-    widest = 8 * best.mask.shape[1]
-    if features.start < middle:
-        running, ceilings = np.empty((2, widest), np.int64), np.empty(middle - features.start)
-        _search_numeric(*arguments, features.start, middle, directions, running, ceilings)
-    if middle < features.stop:
-        scratch = (
-            np.empty(widest),
-            np.empty((2, widest), np.int64),
-            np.empty((widest, best.left.shape[1]), np.int64),
-        )
-        _search_categorical(*arguments, middle, features.stop, *scratch)
+    widest, width = 8 * best.mask.shape[1], best.left.shape[1]
+    stats, pairs, ceilings = (
+        np.empty(width, np.int64),
+        np.empty((2, widest), np.int64),
+        np.empty(len(features)),
+    )
+    keys, ordered = np.empty(widest), np.empty((widest, width), np.int64)
+    for histograms, part in parts:
+        some, found = tuple([field[part] for field in nodes]), tuple([field[part] for field in best])
+        if features.start < middle:
+            _search_numeric(
+                histograms,
+                some,
+                starts,
+                limits,
+                found,
+                stats,
+                features.start,
+                middle,
+                directions,
+                pairs,
+                ceilings,
+            )
+        if middle < features.stop:
+            _search_categorical(
+                histograms, some, starts, limits, found, stats, middle, features.stop, keys, pairs, ordered
+            )
 
 
 def leaf_values(sums: np.ndarray, bounds: np.ndarray, limits: Limits) -> np.ndarray:
@@ -140,6 +154,13 @@ def _class_score(residual: float, hessian: float, limits: Limits, lower: float, 
 
 
 @inline
+def _rounded(gain: float) -> float:
+    """To 36 bits, so that gains which are equal on paper tie, whatever the unit of the weights."""
+    spread = gain * (2.0**17 + 1)
+    return spread - (spread - gain)
+
+
+@inline
 def _best_cut(
     bins: np.ndarray,
     missing: np.ndarray,
@@ -162,8 +183,8 @@ def _best_cut(
     parent = 0.0
     for stat in range(RESIDUAL, count_at):
         parent += _class_score(float(total[stat]), float(total_hessian), limits, lower, upper)
-    least_gain = max(limits.min_gain * total_hessian, _ROUNDING * abs(parent))
-    best, best_cut, best_side = parent + least_gain, -1, 0
+    best_gain = _rounded(max(limits.min_gain * total_hessian, _ROUNDING * abs(parent)))
+    best, best_cut, best_side = parent + best_gain, -1, 0
     floor = (parent + to_beat) * (1 - 1e-9)
     for side in range(2 if len(missing) and missing[HESSIAN] else 1):
         hessian, residual = (missing[HESSIAN], missing[RESIDUAL]) if side else (0, 0)
@@ -192,15 +213,16 @@ def _best_cut(
             for stat in range(RESIDUAL if limits.entropy_scale else RESIDUAL + 1, count_at):
                 score += _class_score(float(left[stat]), here, limits, lower, upper)
                 score += _class_score(float(total[stat] - left[stat]), there, limits, lower, upper)
-            if score <= best or here < limits.min_hessian or direction * (right_value - left_value) < 0:
+            gain = _rounded(score - parent)
+            if gain <= best_gain or here < limits.min_hessian or direction * (right_value - left_value) < 0:
                 continue
             if limits.min_rows:
                 fewest_rows = min(left[count_at], total[count_at] - left[count_at])
                 least_weight = min(left[limits.weight_at], total[limits.weight_at] - left[limits.weight_at])
                 if fewest_rows < limits.min_rows or least_weight < limits.min_weight:
                     continue
-            best, best_cut, best_side = score, cut, side
-    return (best - parent if best_cut >= 0 else 0.0), best_cut, best_side
+            best, best_gain, best_cut, best_side = score, gain, cut, side
+    return (best_gain if best_cut >= 0 else 0.0), best_cut, best_side
 
 
 @inline
@@ -369,6 +391,7 @@ def _search_categorical(
             # Sorting many categories finds a gain in pure noise, so count only the part that is likely real.
             if size > 2 and spread > 0:
                 chance = (size - 2 + math.sqrt(2 * (size - 2))) * limits.chance_gain
+                chance *= 1 + abs(mean) * limits.chance_growth
                 reliability = max(1 - chance / spread, _LEAST_RELIABILITY / size)
                 gain *= reliability * reliability
             if gain <= gains[node]:

@@ -1,6 +1,7 @@
 """The trained model. It needs no Spark."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -59,7 +60,20 @@ class Booster(ModelData):
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.trees, self.start)
+        return Predictor(self.trees, self.start, self.statistics, self.schema.width)
+
+    def sources(self, feature: int) -> tuple[int, ...]:
+        """The input's features behind one that a tree splits on: itself, unless it is a statistic."""
+        derived = feature - self.schema.width
+        return self.statistics.sources[derived] if self.statistics and derived >= 0 else (feature,)
+
+    def split_name(self, feature: int, name_of: Callable[[int], str]) -> str:
+        """Such as "age", or "mean label of user x item" for a statistic. Its thresholds count levels."""
+        names, derived = " x ".join(map(name_of, self.sources(feature))), feature - self.schema.width
+        if not self.statistics or derived < 0:
+            return names
+        is_count = self.statistics.sources[derived + 1 : derived + 2] != [self.sources(feature)]
+        return f"{'count' if is_count else 'mean label'} of {names}"
 
     def first(self, rounds: int) -> "Booster":
         """The model as it was after that many rounds."""
@@ -83,8 +97,9 @@ class Booster(ModelData):
         """SHAP values in units of F, as rows x (scores x) features, with the bias last."""
         features, offsets = self._read(x, offset)
         result = np.zeros((features.rows, len(self.start), self.schema.width + 1))
-        places, start = np.append(self.predictor.used, self.schema.width), 0
-        for batch in Explainer(self.trees, self.predictor).batches(features, offsets):
+        explainer = Explainer(self.trees, self.predictor)
+        places, start = np.append(explainer.used, self.schema.width), 0
+        for batch in explainer.batches(features, offsets):
             result[start : start + len(batch), :, places] = batch
             start += len(batch)
         return result[:, 0] if len(self.start) == 1 else result
@@ -100,8 +115,10 @@ class Booster(ModelData):
         for tree in self.trees:
             gains = tree.gain / (math.fsum(tree.gain) or 1.0) if self.is_forest else tree.gain
             for feature, gain in zip(tree.feature.tolist(), gains.tolist(), strict=True):
-                if feature >= 0:
-                    totals[feature] = totals.get(feature, 0.0) + (gain if kind == "gain" else 1.0)
+                for column in (columns := self.sources(feature) if feature >= 0 else ()):
+                    totals[column] = totals.get(column, 0.0) + (gain if kind == "gain" else 1.0) / len(
+                        columns
+                    )
         whole = sum(totals.values()) or 1.0
         return {feature: total / whole for feature, total in sorted(totals.items())}
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sparkgb.core.base.documents import open_document
+from sparkgb.core.base.documents import all_are, open_document, require
 from sparkgb.core.base.errors import ModelFormatError
 from sparkgb.core.data.classes import MAX_CLASSES, Classes
 from sparkgb.core.data.features import spelling
 from sparkgb.core.data.schema import KINDS, MAX_FEATURES, TEXT, Problem, Schema
+from sparkgb.core.model import statistics_format
 from sparkgb.core.model.links import CLASS_LINKS, REGRESSION_LINKS
+from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import MAX_DEPTH, Tree
 
 FORMAT = "sparkgb-model"
@@ -31,6 +33,8 @@ class ModelData:
     step_size: float
     trees: tuple[Tree, ...]  # round by round, and in a round score by score
     problem: Problem | None = None  # format version 1 did not record it
+    statistics: Statistics | None = None
+    start_noise: float | None = None  # the mean squared residual at the base score, if further rounds need it
 
 
 def write(booster: ModelData) -> str:
@@ -49,6 +53,10 @@ def write(booster: ModelData) -> str:
         },
     }
     document: dict[str, Any] = _first_version(booster) | added
+    if booster.start_noise is not None:
+        document["startNoise"] = booster.start_noise
+    if booster.statistics:
+        document["statistics"] = statistics_format.write(booster.statistics)
     for tree, written in zip(booster.trees, document["trees"], strict=True):
         if tree.leaf_weight is not None:
             written["leafWeight"] = tree.leaf_weight[tree.feature < 0].tolist()
@@ -120,25 +128,16 @@ def read(text: str) -> dict[str, Any]:
         raise ModelFormatError(f"the model is damaged: {cause}") from None
 
 
-def _require(condition: Any, what: str) -> None:
-    if not condition:
-        raise ValueError(f"bad {what}")
-
-
-def _all_are(values: Any, *types: type) -> bool:
-    return isinstance(values, list) and set(map(type, values)) <= set(types)
-
-
 def _numbers(values: Any, size: int, what: str) -> np.ndarray:
-    _require(_all_are(values, int, float) and len(values) == size, what)
+    require(all_are(values, int, float) and len(values) == size, what)
     array = np.array(values, np.float64)
-    _require(np.isfinite(array).all(), what)
+    require(np.isfinite(array).all(), what)
     return array
 
 
 def _places(values: Any, stop: int, what: str) -> tuple[int, ...]:
-    _require(_all_are(values, int) and values == sorted(set(values)), what)
-    _require(not values or (values[0] >= 0 and values[-1] < stop), what)
+    require(all_are(values, int) and values == sorted(set(values)), what)
+    require(not values or (values[0] >= 0 and values[-1] < stop), what)
     return tuple(values)
 
 
@@ -148,25 +147,31 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
     if document["version"] > 1:
         schema = _with_metadata(schema, document)
         problem = _read_problem(document["problem"], schema)
-    _require(link in (CLASS_LINKS if classes else REGRESSION_LINKS), "link")
-    _require(isinstance(loss["name"], str), "loss")
+    require(link in (CLASS_LINKS if classes else REGRESSION_LINKS), "link")
+    require(isinstance(loss["name"], str), "loss")
     _numbers([value for key, value in loss.items() if key != "name"], len(loss) - 1, "loss")
-    _require(not classes or link != "logit" or len(classes.present) == 2, "classes")
+    require(not classes or link != "logit" or len(classes.present) == 2, "classes")
     scores = len(classes.present) if classes and link != "logit" else 1
     start = _numbers(document["start"], scores, "start")
     words = {int(feature): known for feature, known in document["categories"].items()}
-    _require(
-        all(_all_are(known, str) and len(set(known)) == len(known) for known in words.values()), "categories"
+    require(
+        all(all_are(known, str) and len(set(known)) == len(known) for known in words.values()), "categories"
     )
     for feature in words if document["version"] == 1 else ():
         if not schema.kinds or schema.kinds[feature] != TEXT:  # float32 values had all a double's digits
             words[feature] = [spelling(float(word)) if "." in word else word for word in words[feature]]
-    _require(isinstance(document["trees"], list), "trees")
+    require(isinstance(document["trees"], list), "trees")
     outputs = _outputs_of(document["trees"][0]) if document["trees"] else scores
-    _require(outputs in (1, scores) and len(document["trees"]) % (scores // outputs) == 0, "number of trees")
+    require(outputs in (1, scores) and len(document["trees"]) % (scores // outputs) == 0, "number of trees")
     (step_size,) = _numbers([document["stepSize"]], 1, "stepSize").tolist()
-    _require(step_size > 0, "stepSize")
+    require(step_size > 0, "stepSize")
+    statistics = statistics_format.read(document["statistics"], schema) if "statistics" in document else None
+    features = schema.width + (len(statistics.sources) if statistics else 0)
     return {
+        "statistics": statistics,
+        "start_noise": _numbers([document["startNoise"]], 1, "startNoise").item()
+        if "startNoise" in document
+        else None,
         "schema": schema,
         "class_labels": classes,
         "loss": loss,
@@ -174,15 +179,15 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
         "start": tuple(start.tolist()),
         "step_size": step_size,
         "problem": problem,
-        "trees": tuple(_read_tree(tree, schema, words, outputs) for tree in document["trees"]),
+        "trees": tuple(_read_tree(tree, schema, features, words, outputs) for tree in document["trees"]),
     }
 
 
 def _read_schema(features: dict[str, Any]) -> Schema:
     width, names, kinds = features["count"], features["names"], features["kinds"]
-    _require(type(width) is int and 0 < width <= MAX_FEATURES, "number of features")
-    _require(names is None or (_all_are(names, str) and len(names) == width), "feature names")
-    _require(kinds is None or (names and len(kinds) == width and set(kinds) <= set(KINDS)), "feature kinds")
+    require(type(width) is int and 0 < width <= MAX_FEATURES, "number of features")
+    require(names is None or (all_are(names, str) and len(names) == width), "feature names")
+    require(kinds is None or (names and len(kinds) == width and set(kinds) <= set(KINDS)), "feature kinds")
     categorical = _places(features["categorical"], width, "categorical features")
     return Schema(width, names and tuple(names), kinds and tuple(kinds), categorical)
 
@@ -193,10 +198,10 @@ def _by_feature(values: dict[str, Any], width: int, what: str) -> dict[int, Any]
 
 def _with_metadata(schema: Schema, document: dict[str, Any]) -> Schema:
     levels = _by_feature(document["levels"], schema.width, "levels")
-    _require(all(_all_are(known, str) for known in [*levels.values(), document["labelLevels"]]), "levels")
-    _require(levels.keys() <= set(schema.categorical), "levels")
+    require(all(all_are(known, str) for known in [*levels.values(), document["labelLevels"]]), "levels")
+    require(levels.keys() <= set(schema.categorical), "levels")
     zones = _by_feature(document["timeZones"], schema.width, "time zones")
-    _require(_all_are(list(zones.values()), str), "time zones")
+    require(all_are(list(zones.values()), str), "time zones")
     return replace(
         schema,
         levels={feature: tuple(known) for feature, known in levels.items()},
@@ -209,9 +214,9 @@ def _with_metadata(schema: Schema, document: dict[str, Any]) -> Schema:
 def _read_problem(problem: dict[str, Any] | None, schema: Schema) -> Problem | None:
     if problem is None:
         return None
-    _require(isinstance(problem["offsetCol"], str | None), "offsetCol")
+    require(isinstance(problem["offsetCol"], str | None), "offsetCol")
     monotone = _by_feature(problem["monotone"], schema.width, "monotone constraints")
-    _require(all(direction in (-1, 1) for direction in monotone.values()), "monotone constraints")
+    require(all(direction in (-1, 1) for direction in monotone.values()), "monotone constraints")
     groups = (_places(group, schema.width, "interaction constraints") for group in problem["interactions"])
     return Problem(problem["offsetCol"], monotone, tuple(groups))
 
@@ -220,8 +225,8 @@ def _read_classes(classes: dict[str, Any] | None) -> Classes | None:
     if classes is None:
         return None
     labels = classes["labels"]
-    _require(any(_all_are(labels, kind) for kind in (float, str, bool)), "classes")
-    _require(len(set(labels)) == len(labels) <= MAX_CLASSES and classes["present"], "classes")
+    require(any(all_are(labels, kind) for kind in (float, str, bool)), "classes")
+    require(len(set(labels)) == len(labels) <= MAX_CLASSES and classes["present"], "classes")
     return Classes(tuple(labels), _places(classes["present"], len(labels), "classes"))
 
 
@@ -229,40 +234,42 @@ def _outputs_of(tree: dict[str, Any]) -> int:
     return len(tree["value"]) // max(tree["feature"].count(-1), 1)
 
 
-def _read_tree(tree: dict[str, Any], schema: Schema, words: dict[int, list[str]], outputs: int) -> Tree:
-    _require(_all_are(tree["feature"], int) and tree["feature"], "tree")
+def _read_tree(
+    tree: dict[str, Any], schema: Schema, features: int, words: dict[int, list[str]], outputs: int
+) -> Tree:
+    require(all_are(tree["feature"], int) and tree["feature"], "tree")
     feature = np.array(tree["feature"], np.int64)
-    _require(feature.min() >= -1 and feature.max() < schema.width, "feature in a tree")
+    require(feature.min() >= -1 and feature.max() < features, "feature in a tree")
     nodes, splits = len(feature), np.flatnonzero(feature >= 0)
     # Each split must come before its children: then every node has one parent and every walk ends.
-    _require(nodes == 2 * len(splits) + 1 and (splits <= 2 * np.arange(len(splits))).all(), "tree shape")
+    require(nodes == 2 * len(splits) + 1 and (splits <= 2 * np.arange(len(splits))).all(), "tree shape")
     threshold, missing_left, gain = np.zeros(nodes), np.zeros(nodes, bool), np.zeros(nodes)
     categories, categorical = {}, set(schema.categorical)
-    _require(isinstance(tree["test"], list) and len(tree["test"]) == len(splits), "tests in a tree")
+    require(isinstance(tree["test"], list) and len(tree["test"]) == len(splits), "tests in a tree")
     for node, origin, test in zip(splits.tolist(), feature[splits].tolist(), tree["test"], strict=True):
         if origin in categorical:
             known = words.get(origin, [])
             categories[node] = tuple(known[code] for code in _places(test, len(known), "set of categories"))
         else:
-            _require(test is None or (type(test) in (int, float) and math.isfinite(test)), "threshold")
+            require(test is None or (type(test) in (int, float) and math.isfinite(test)), "threshold")
             threshold[node] = math.inf if test is None else test
     missing_left[splits] = _numbers(tree["missingLeft"], len(splits), "directions for missing values")
     gain[splits] = _numbers(tree["gain"], len(splits), "gains")
     cover = _numbers(tree["cover"], nodes, "covers")
-    _require((cover > 0).all() or (nodes == 1 and cover[0] == 0), "covers")
+    require((cover > 0).all() or (nodes == 1 and cover[0] == 0), "covers")
     value = np.zeros((nodes, outputs))
     value[feature < 0] = _numbers(tree["value"], (nodes - len(splits)) * outputs, "leaf values").reshape(
         -1, outputs
     )
     weight, share = _numbers([tree["weight"], tree.get("nextShare", 1)], 2, "tree weight").tolist()
-    _require(0 < share <= 1, "nextShare")
+    require(0 < share <= 1, "nextShare")
     leaf_weight = None
     if "leafWeight" in tree:
         leaf_weight = np.zeros(nodes)
         leaf_weight[feature < 0] = _numbers(tree["leafWeight"], nodes - len(splits), "leaf weights")
-        _require((leaf_weight >= 0).all(), "leaf weights")
+        require((leaf_weight >= 0).all(), "leaf weights")
     result = Tree(
         weight, feature, threshold, missing_left, categories, gain, cover, value, leaf_weight, share
     )
-    _require(result.depth <= MAX_DEPTH, "tree depth")
+    require(result.depth <= MAX_DEPTH, "tree depth")
     return result

@@ -14,6 +14,7 @@ from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.base.machine import aligned_empty
 from sparkgb.core.data.features import Features, Sparse
 from sparkgb.core.data.ranks import Ranker
+from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import Tree
 
 _MATRIX_VALUES = 2**19
@@ -29,7 +30,15 @@ COLUMN, LEFT, _LOW, _SPAN, _SET = range(5)
 class Predictor:
     """It reads only the features that the trees split on, so a wide vector is never made dense."""
 
-    def __init__(self, trees: Sequence[Tree], start: Sequence[float]) -> None:
+    def __init__(
+        self,
+        trees: Sequence[Tree],
+        start: Sequence[float],
+        statistics: Statistics | None = None,
+        width: int = 0,
+    ) -> None:
+        """With `statistics`, it derives the features from `width` on."""
+
         def flat(arrays: list[np.ndarray], dtype: type, shape: tuple[int, ...] = (0,)) -> np.ndarray:
             return np.concatenate(arrays or [np.zeros(shape)]).astype(dtype)
 
@@ -41,6 +50,12 @@ class Predictor:
         feature = flat([tree.feature for tree in trees], np.int64)
         missing_left = flat([tree.missing_left for tree in trees], bool)
         self.used = np.unique(feature[feature >= 0])
+        self._given = self.used[self.used < width] if statistics else self.used
+        derived = self.used[len(self._given) :] - width
+        self._statistics = statistics.for_scoring(derived) if statistics and len(derived) else None
+        # The input's features behind each of the used ones.
+        self.sources: list[tuple[int, ...]] = [(feature,) for feature in self._given.tolist()]
+        self.sources += self._statistics.sources if self._statistics else []
         self.nodes = np.zeros((len(feature), 5), np.uint32)  # tree by tree; a child is counted in its own
         self.nodes[:, COLUMN] = np.searchsorted(self.used, feature)
         self.nodes[:, LEFT] = flat([tree.left for tree in trees], np.uint32)
@@ -109,12 +124,11 @@ class Predictor:
         size = max(_MATRIX_VALUES // (len(self.used) + 1) // _LINE * _LINE, 2 * _LINE)
         starts = sorted({*range(0, features.rows, size), features.rows // _LINE * _LINE, features.rows})
         codes = {feature: features.text[feature].recode(words) for feature, words in self.words.items()}
+        levels = self._statistics.levels(features) if self._statistics else np.zeros((0, features.rows))
         for start, stop in pairwise(starts):
-            if isinstance(features.numbers, Sparse):
-                numbers, places = (
-                    features.take(np.arange(start, stop)).columns(self.used),
-                    np.arange(len(self.used)),
-                )
+            if isinstance(features.numbers, Sparse) or len(levels):
+                given = features.take(np.arange(start, stop)).columns(self._given)
+                numbers, places = np.concatenate([given, levels[:, start:stop]]), np.arange(len(self.used))
             else:
                 numbers, places = features.numbers[:, start:stop], self.used
             matrix = self._ranker.ranks(numbers, places, self._code_type)

@@ -25,6 +25,7 @@ _RESULT_BYTES = 8 * 2**20
 class Explainer:
     def __init__(self, trees: Sequence[Tree], predictor: Predictor) -> None:
         self._predictor = predictor
+        self.used = np.array(sorted({column for own in predictor.sources for column in own}), np.int64)
         self._covers = [tree.cover for tree in trees]
         self._bias = predictor.start.copy()
         outputs = predictor.values.shape[1]
@@ -34,7 +35,7 @@ class Explainer:
             self._bias[first : first + outputs] += tree.weight * (shares[:, None] * tree.value).sum(axis=0)
 
     def batches(self, features: Features, offset: np.ndarray | None) -> Iterator[np.ndarray]:
-        """Some rows at a time, as rows x scores x (the predictor's used features, then the bias)."""
+        """Some rows at a time, as rows x scores x (the input's `used` features, then the bias)."""
         predictor = self._predictor
         shape = (len(self._bias), len(predictor.used) + 1)
         size = min(max(_RESULT_BYTES // (8 * shape[0] * shape[1]), 1), 1024)
@@ -49,7 +50,17 @@ class Explainer:
                 for tree in np.flatnonzero(predictor.depths).tolist():
                     points, weights = rules[predictor.depths[tree]]
                     self._add_tree(rows, tree, (points / 2 + 0.5, weights / 2), result)
-                yield result.transpose(2, 0, 1)
+                yield self._by_input(result).transpose(2, 0, 1)
+
+    def _by_input(self, result: np.ndarray) -> np.ndarray:
+        """A derived feature's value goes to its column, or in equal shares to the two of a pair."""
+        if np.array_equal(self.used, self._predictor.used):
+            return result
+        shared = np.zeros((len(result), len(self.used) + 1, result.shape[2]))
+        shared[:, -1] = result[:, -1]
+        for place, columns in enumerate(self._predictor.sources):
+            shared[:, np.searchsorted(self.used, columns)] += result[:, place, None] / len(columns)
+        return shared
 
     def _add_tree(
         self, rows: np.ndarray, tree: int, rule: tuple[np.ndarray, np.ndarray], result: np.ndarray

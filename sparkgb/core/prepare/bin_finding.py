@@ -31,6 +31,7 @@ _BUCKET_BUDGET = 2**19
 
 class FoundBins(NamedTuple):
     binning: Binning
+    categories: dict[int, Counts]  # integer weights, by categorical feature
     labels: Counts  # integer weights by class, and empty for regression
     validation_labels: Counts
 
@@ -171,7 +172,8 @@ def find_bins(
     categories = {place: _kept(counts[place], weight, max_bins, rare_below) for place in source.categorical}
     categories = {place: words for place, words in categories.items() if words}
     labels = (counts.get(place, Counts.empty()) for place in (LABEL_PLACE, _VALIDATION_LABEL))
-    return FoundBins(choose_bins(summary, is_numeric & (missing > 0), categories, max_bins), *labels)
+    binning = choose_bins(summary, is_numeric & (missing > 0), categories, max_bins)
+    return FoundBins(binning, {place: counts[place] for place in source.categorical}, *labels)
 
 
 def _too_coarse(summary: Sketch, nonzero: np.ndarray, max_bins: int) -> np.ndarray:

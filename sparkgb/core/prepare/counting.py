@@ -33,6 +33,11 @@ class DataInfo:
     greatest_label: float
 
     @property
+    def size(self) -> int:
+        """The stored values, with an allowance for what else a row takes."""
+        return self.stored_values + 16 * (self.rows + self.validation_rows)
+
+    @property
     def row_weight(self) -> float:
         """The mean weight. Defaults count in this unit, so that the weights' own does not matter."""
         return float(self.weight / self.rows)

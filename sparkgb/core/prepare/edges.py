@@ -1,5 +1,7 @@
 """From the features' quantile sketch to the edges of their bins."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from sparkgb.core.base.jit import kernel
@@ -27,7 +29,22 @@ def choose_bins(
     edges = edge_after[ends_bin & can_split[sketch.group]]
     edges = np.insert(edges, np.cumsum(value_bins[numeric]), np.nan)  # the bins for missing values
 
-    sizes = [*(value_bins[numeric] + 1), *(len(words) + 1 for words in categories.values())]
+    return _laid_out(numeric, value_bins[numeric] + 1, edges, categories)
+
+
+def with_levels(binning: Binning, levels: dict[int, int], categories: dict[int, list[str]]) -> Binning:
+    """With other categories, and with derived features that have so many levels each."""
+    layout = binning.layout
+    numeric = np.array([*binning.origins[: layout.numeric], *levels], np.int64)
+    sizes = [*np.diff(layout.offsets[: layout.numeric + 1]), *(count + 1 for count in levels.values())]
+    more = (np.append(np.arange(count - 1) + 0.5, [np.inf, np.nan]) for count in levels.values())
+    return _laid_out(numeric, sizes, np.concatenate([binning.edges, *more]), categories)
+
+
+def _laid_out(
+    numeric: np.ndarray, bins: Iterable[int], edges: np.ndarray, categories: dict[int, list[str]]
+) -> Binning:
+    sizes = [*bins, *(len(words) + 1 for words in categories.values())]
     offsets = np.cumsum([0, *sizes]).astype(np.uint32)
     negative_edges_before = np.cumsum(np.concatenate([[0], edges < 0]))[offsets[: len(numeric) + 1]]
     zero_bins = (offsets[: len(numeric)] + np.diff(negative_edges_before)).astype(np.uint32)

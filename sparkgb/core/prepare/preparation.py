@@ -1,45 +1,117 @@
-"""From raw blocks to what is known about their rows, and on to binned blocks."""
+"""What is known about a fit's rows before they are binned."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-import numpy as np
-
-from sparkgb.core.base.errors import InputChangedError
 from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.binning import Binning
-from sparkgb.core.binned.blocks import BLOCK_BYTES, working_bytes
-from sparkgb.core.binned.requests import Reducer
+from sparkgb.core.binned.layout import MAX_BINS
+from sparkgb.core.binned.requests import Reducer, Together
 from sparkgb.core.data.classes import Classes, check_class_count
-from sparkgb.core.data.features import Text
-from sparkgb.core.data.raw_blocks import RawBlock, Source
+from sparkgb.core.data.raw_blocks import Source
 from sparkgb.core.data.roles import LABEL
-from sparkgb.core.data.row_keys import with_weights
 from sparkgb.core.data.schema import Schema
-from sparkgb.core.model.predictor import Predictor
-from sparkgb.core.prepare.bin_finding import FeatureSummary, find_bins
+from sparkgb.core.model.statistics import Statistics
+from sparkgb.core.prepare.bin_finding import MAX_CATEGORIES, FeatureSummary, SketchFeatures, find_bins
 from sparkgb.core.prepare.categories import Counts
-from sparkgb.core.prepare.counting import DataInfo
+from sparkgb.core.prepare.counting import CountRows, DataInfo
+from sparkgb.core.prepare.edges import with_levels
+from sparkgb.core.prepare.ids.id_columns import MOST_MEANS, StatisticsFinder, is_id_column
+from sparkgb.core.prepare.ids.label_sums import LabelSums
+from sparkgb.core.prepare.ids.repeats import Repeats, tally_repeats
+from sparkgb.core.prepare.row_views import View, ViewedRows
 
 
 @dataclass(frozen=True)
 class Prepared:
     """It depends on the rows and on maxBins alone, so a grid of fits can share it."""
 
+    rows: Reducer  # the raw blocks, as the `views` show them
     source: Source
     schema: Schema
+    label_kind: str
+    max_bins: int
     info: DataInfo
     binning: Binning
+    categories: dict[int, Counts]
     classes: Classes | None
     labels: Counts
     validation_labels: Counts
+    views: tuple[View, ...] = ()
+    _statistics: dict[tuple[str, bool], Statistics] = field(default_factory=dict)
 
     def class_weights(self, classes: Classes, is_validation: bool = False) -> list[int]:
         """The integer weight of each of the classes that have scores."""
         counts = self.validation_labels if is_validation else self.labels
         by_word = dict(zip(counts.words.to_pylist(), counts.weights.tolist(), strict=True))
         return [by_word.get(word, 0) for word in classes.words.to_pylist()]
+
+    def viewed(self, view: View) -> "Prepared":
+        """The same for the rows that a view shows."""
+        rows, source = ViewedRows(self.rows, view), replace(self.source, names=view.names(self.source.names))
+        first = FirstPass(replace(source, width=self.info.width), self.max_bins)
+        info, summary = first.results(rows.reduce(first))
+        found = prepare(rows, source, info, self.schema, self.label_kind, self.max_bins, summary)
+        return replace(found, views=(*self.views, view))
+
+    def statistics(self, link: str, with_pairs: bool) -> Statistics | None:
+        """None if there is no ID column."""
+        if self._ids and (link, with_pairs) not in self._statistics:
+            classes = self.labels.most_frequent(MOST_MEANS).words.to_pylist()
+            classes = classes[-1:] if len(classes) == 2 else classes
+            labels = LabelSums(classes, link, self.info.label_mean, self.info.rows)
+            has_others = not set(self._ids).issuperset(self.binning.origins.tolist())
+            self._statistics[link, with_pairs] = StatisticsFinder(self.rows, labels).find(
+                self._ids, [*self.categories] if with_pairs else [], has_others
+            )
+        return self._statistics.get((link, with_pairs))
+
+    def binning_with(
+        self, statistics: Statistics, may_interact: Callable[[tuple[int, ...]], bool]
+    ) -> Binning:
+        categories = dict(self.binning.categories)
+        for column, least_rows in statistics.least_rows.items():
+            counts = self.categories[column]
+            counts = counts.where(counts.weights > ((least_rows or math.inf) - 0.5) * self._row)
+            most = MAX_BINS - 1 if least_rows == 2 else MAX_CATEGORIES
+            categories[column] = counts.most_frequent(most).words.to_pylist()
+        tops = [top for table in statistics.tables for top in table.levels.max(axis=(0, 1)).tolist()]
+        levels = {
+            self.schema.width + place: top + 1
+            for place, (top, columns) in enumerate(zip(tops, statistics.sources, strict=True))
+            if top and may_interact(columns)
+        }
+        return with_levels(self.binning, levels, {at: own for at, own in sorted(categories.items()) if own})
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        return Repeats.of(self.rows.reduce(tally_repeats())[0])
+
+    @cached_property
+    def _ids(self) -> list[int]:
+        return [
+            at for at, counts in self.categories.items() if is_id_column(counts, self.info.rows, self._row)
+        ]
+
+    @property
+    def _row(self) -> float:
+        """The integer weight of an average row."""
+        return self.info.row_weight * self.info.weight_scale
+
+
+class FirstPass(Together):
+    """Counts the rows, and sketches their features too unless that needs the counts."""
+
+    def __init__(self, source: Source, max_bins: int) -> None:
+        self._counting, self._sketching = CountRows(source), SketchFeatures.first(source, max_bins)
+        super().__init__(self._counting, *([self._sketching] if self._sketching else []))
+
+    def results(self, answers: list[Arrays]) -> tuple[DataInfo, FeatureSummary | None]:
+        return self._counting.finish(answers[0]), self._sketching.finish(
+            answers[1]
+        ) if self._sketching else None
 
 
 def prepare(
@@ -51,70 +123,24 @@ def prepare(
     max_bins: int,
     first: FeatureSummary | None = None,
 ) -> Prepared:
-    binning, labels, validation_labels = find_bins(raw_blocks, source, info, max_bins, first)
+    binning, categories, labels, held_labels = find_bins(raw_blocks, source, info, max_bins, first)
     classes = None
     if source.has_classes:
         check_class_count(len(labels.words) if labels.is_exact else math.inf, source.names[LABEL])
         classes = Classes.of(
             labels.words.to_pylist(), label_kind, source.names[LABEL], source.declared_classes
         )
+    schema = replace(schema, width=info.width)
     return Prepared(
-        source, replace(schema, width=info.width), info, binning, classes, labels, validation_labels
+        raw_blocks,
+        source,
+        schema,
+        label_kind,
+        max_bins,
+        info,
+        binning,
+        categories,
+        classes,
+        labels,
+        held_labels,
     )
-
-
-@dataclass(frozen=True)
-class Binner:
-    """Turns raw blocks into the stored form of blocks."""
-
-    binning: Binning
-    width: int
-    classes: Classes | None
-    scores: int
-    earlier: Predictor | None  # a model that is carried on; its trees need not split at these bins' edges
-    keeps_keys: bool
-    has_folds: bool
-    row_weight: float
-
-    def blocks(self, raw: RawBlock, most_rows: int = BLOCK_BYTES) -> Iterator[Arrays]:
-        if raw.features.width != self.width:
-            raise InputChangedError
-        size = max(min(BLOCK_BYTES // working_bytes(self.scores), most_rows), 256)
-        if len(raw.keys) <= size:
-            yield self._block(raw)
-            return
-        for rows in np.array_split(np.arange(len(raw.keys)), -(-len(raw.keys) // size)):
-            yield self._block(raw.take(rows, raw.is_validation))
-
-    def _block(self, raw: RawBlock) -> Arrays:
-        label, weight = raw.label, raw.weight
-        if isinstance(label, Text):
-            assert self.classes is not None
-            label = self.classes.encode(label)
-            is_known = label < len(self.classes.present)
-            if raw.is_validation:  # no model predicts a class that it never saw, so such rows do not count
-                label, weight = label * is_known, is_known * (1.0 if weight is None else weight)
-            elif not is_known.all():
-                raise InputChangedError
-            label = label.astype(np.min_scalar_type(len(self.classes.present)))
-        bins, hashes = self.binning.apply(raw.features)
-        block = {
-            **bins._asdict(),
-            "label": label,
-            "facts": np.array([*raw.fingerprint, raw.is_validation, -1]),
-        }
-        if (self.keeps_keys or self.has_folds) and not raw.is_validation:
-            block["hashes"] = hashes
-        if weight is not None:
-            block["weight"] = weight
-        if self.keeps_keys:
-            block["raw_keys"] = raw.keys
-        if self.keeps_keys and not raw.is_validation:
-            block["keys"] = raw.keys
-            if raw.unweighted_keys is not None and raw.weight is not None:
-                block["keys"] = with_weights(raw.unweighted_keys, raw.weight / self.row_weight)
-        if self.earlier is not None:
-            block["scores"] = self.earlier.scores(raw.features, raw.offset)
-        elif raw.offset is not None:
-            block["scores"] = raw.offset.reshape(1, -1)
-        return block

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.boost.loop import Plan
 from sparkgb.core.boost.progress import Progress, Report
-from sparkgb.core.prepare.preparation import Binner
+from sparkgb.core.prepare.binner import Binner
 from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.options import Options
 from sparkgb.engines.resident.failures import CannotGoOn
@@ -21,6 +21,11 @@ _REBUILDING_SHARE = 0.15  # of a round's time
 _USUAL_DEPTH = 10  # trees with a limit on their leaves seldom go deeper
 
 logger = logging.getLogger("sparkgb")
+
+
+def wanted_workers(dataset: Dataset, binner: Binner, options: Options) -> int:
+    """The most that are of use."""
+    return options.workers or dataset.useful_tasks(binner, _LEAST_WORKER_BYTES)
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Boosting:
     _announced: str = ""
 
     def __post_init__(self) -> None:
-        self.round_seconds = self.dataset.size * self.binner.scores * self.levels
+        self.round_seconds = self.binner.size * self.levels
         self.round_seconds *= _SECONDS_FOR_A_VALUE_AND_LEVEL
         self.round_seconds *= _SAMPLED_SHARE if self.progress.folds < FOLDS else 1.0
 
@@ -48,8 +53,7 @@ class Boosting:
 
     @property
     def wanted(self) -> int:
-        """The most workers that are of use."""
-        return self.options.workers or self.dataset.useful_tasks(self.binner, _LEAST_WORKER_BYTES)
+        return wanted_workers(self.dataset, self.binner, self.options)
 
     @property
     def seconds_left(self) -> float:

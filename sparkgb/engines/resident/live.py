@@ -105,7 +105,7 @@ class _Launch:
 
     def _start(self, address: str) -> BackgroundJob:
         boosting, dataset = self._boosting, self._dataset
-        assignment = Assignment(boosting.plan, boosting.progress, dataset.info.fingerprint)
+        assignment = Assignment(boosting.plan, boosting.progress, boosting.binner.info.fingerprint)
         task = partial(_task, assignment, self._network, address)
         stage = records.transform(dataset.blocks(boosting.binner, self._workers), task, whole=True)
         description = f"boosting on {self._workers} resident workers"

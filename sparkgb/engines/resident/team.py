@@ -100,12 +100,14 @@ class Team:
 
     def _check_one_task(self) -> None:
         """The `dataframe` engine shares a round's work among all slots, and pays a job for each level."""
-        boosting, info = self._boosting, self._dataset.info
+        boosting, info = self._boosting, self._boosting.binner.info
         slots = min(self._dataset.slots, boosting.wanted)
         if slots == 1:
             return
         limit, is_first = self.why_alone or "only one task slot is free", not boosting.progress.objective
-        size = info.stored_values * (4 if info.has_sparse else 1)
+        size = (
+            info.stored_values * (4 if info.has_sparse else 1) + info.fingerprint[0] * boosting.binner.derived
+        )
         if size + info.fingerprint[0] * working_bytes(boosting.binner.scores) > MOST_BYTES_IN_ONE_TASK:
             raise CannotGoOn(f"{limit}, and the table is too large for one task", is_refusal=is_first)
         if boosting.options.engine != RESIDENT and self.why_alone:

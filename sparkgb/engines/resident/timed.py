@@ -87,7 +87,7 @@ class TimedLaunches:
         overhead = min(self._overheads[-2:]) if len(self._overheads) > 1 else 0.0
         seconds = min(max(_WORK_TO_OVERHEAD * overhead, SHORTEST_LAUNCH), _LONGEST_LAUNCH)
         news = replace(progress, model=progress.model.since(self._placement.cached_rounds))
-        return Assignment(boosting.plan, news, self._dataset.info.fingerprint, seconds, last_round)
+        return Assignment(boosting.plan, news, boosting.binner.info.fingerprint, seconds, last_round)
 
     def _record(self, outcome: Outcome) -> None:
         boosting, placement, progress = self._boosting, self._placement, self._boosting.progress
@@ -97,7 +97,7 @@ class TimedLaunches:
         if outcome.failure is not None:
             placement.forget_cache(may_have_files=True)
         elif placement.cached or not progress.is_done:  # one task that did the whole fit has left no file
-            rows = placement.cached or {0: self._dataset.info.fingerprint[0]}
+            rows = placement.cached or {0: self._boosting.binner.info.fingerprint[0]}
             placement.note_cached(rows, len(progress.model))
         if outcome.reports:
             self.unreported_seconds += 0.0 if was_heard else outcome.seconds

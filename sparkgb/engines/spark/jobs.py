@@ -7,8 +7,10 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from pyspark import InheritableThread
@@ -185,6 +187,23 @@ class BackgroundJob:
                 self.result = action()
         except Exception as error:
             self.failure = error
+
+
+def in_threads(actions: Sequence[Callable[[], Value]]) -> list[Value]:
+    """For a classic session. The first runs in this thread, and the others' jobs are in its job group."""
+
+    def run(action: Callable[[], Value], result: Future[Value]) -> None:
+        try:
+            result.set_result(action())
+        except Exception as error:
+            result.set_exception(error)
+
+    results = [Future[Value]() for _ in actions]
+    for action, result in zip(actions[1:], results[1:], strict=True):
+        InheritableThread(partial(run, action, result), daemon=True).start()
+    run(actions[0], results[0])
+    wait(results)  # even after a failure, so that no job outlives the rows
+    return [result.result() for result in results]
 
 
 def new_tag() -> str:

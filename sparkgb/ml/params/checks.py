@@ -5,6 +5,7 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from sparkgb.core.boost.losses.loss import CUSTOM, Loss
 from sparkgb.core.grow.rules import features_per_node
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.links import REGRESSION_LINKS
+from sparkgb.core.prepare.class_weights import BALANCED
 
 Value = TypeVar("Value")
 
@@ -142,6 +144,16 @@ def thresholds(value: Any) -> list[float]:
     if not values or values.count(0) > 1:
         raise ValueError("a list of numbers above 0, of which one may be 0")
     return values
+
+
+def class_weights(value: Any) -> str | dict[Any, float]:
+    if isinstance(value, str) and value.lower() == BALANCED:
+        return BALANCED
+    with suppress(AttributeError, TypeError, ValueError):
+        weights = {np.array(key).item(): real(1e-30, 1e30)(weight) for key, weight in value.items()}
+        if set(map(type, weights)) <= {bool, int, float} or set(map(type, weights)) == {str}:
+            return weights
+    raise ValueError("'balanced', or a dict from classes to numbers above 0, such as {1: 10}")
 
 
 def subset_strategy(value: Any) -> str:

@@ -22,7 +22,7 @@ from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.registry import LOSS_PARAMS
 from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES
 from sparkgb.core.boost.metrics import METRICS
-from sparkgb.core.boost.settings import LINE_SEARCH, NEWTON
+from sparkgb.core.boost.settings import LINE_SEARCH, NEWTON, STATISTICS
 from sparkgb.core.model.trees import MAX_DEPTH
 from sparkgb.engines.options import ENGINES
 from sparkgb.ml.params import checks
@@ -175,6 +175,12 @@ class ClassParams(CheckedParams, HasProbabilityCol, HasThresholds, HasRawPredict
         inherited=FROM_PARAMS,
         on_models=True,
     )
+    classWeight = Declared(
+        "a factor on each row's weight: 'balanced', or a dict from classes to factors",
+        checks.class_weights,
+        setting="class_weight",
+        inherited=FROM_PARAMS,
+    )
 
 
 class RoundParams(CheckedParams):
@@ -237,9 +243,16 @@ class GradientParams(CheckedParams):
     )
     splitShrinkage = Declared(
         "how strongly to damp splits whose gain could come from noise; 0 turns that off. "
-        "If unset, it is 15 for Newton leaves without a regLambda, and else 0",
+        "If unset, it is 15 to 30 for Newton leaves without a regLambda, and else 0",
         checks.real(0),
         setting="split_shrinkage",
+        inherited=FROM_PARAMS,
+    )
+    fadingShrinkage = Declared(
+        "whether splitShrinkage falls as the model explains more of the label; if unset, it does where "
+        "splitShrinkage is unset too",
+        checks.flag,
+        setting="has_fading_shrinkage",
         inherited=FROM_PARAMS,
     )
     minChildWeight = Declared(
@@ -265,6 +278,17 @@ class GradientParams(CheckedParams):
         checks.groups,
         setting="interactions",
         inherited=FROM_BOOSTER,
+    )
+    categoryStatistics = Declared(
+        "what gets out-of-fold label means and counts where a column has many categories: "
+        "pairs (such columns, and pairs of categorical ones), columns or none",
+        checks.one_of(*STATISTICS),
+        setting="statistics",
+    )
+    autoTune = Declared(
+        "whether to choose the rounds and the main unset Params on held-out rows, and then fit on all",
+        checks.flag,
+        False,
     )
     initialModel = Declared("a model, or its Booster, to add maxIter rounds to", checks.model)
 

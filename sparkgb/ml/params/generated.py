@@ -200,6 +200,7 @@ class ClassKeywords(TypedDict, total=False):
     rawPredictionCol: str | None
     predictedLabelCol: str | None
     thresholds: list[float] | None
+    classWeight: str | dict[Any, float] | None
 
 
 class ClassModelParams(declarations.ClassParams):
@@ -218,9 +219,13 @@ class ClassModelParams(declarations.ClassParams):
     def getThresholds(self) -> list[float] | None:
         return self._optional("thresholds")
 
+    def getClassWeight(self) -> str | dict[Any, float] | None:
+        return self._optional("classWeight")
+
 
 class ClassEstimatorParams(ClassModelParams):
-    pass
+    def setClassWeight(self, value: str | dict[Any, float] | None) -> Self:
+        return self._set(classWeight=value)
 
 
 class RoundKeywords(TypedDict, total=False):
@@ -277,10 +282,13 @@ class GradientKeywords(TypedDict, total=False):
     regLambda: float | None
     regAlpha: float | None
     splitShrinkage: float | None
+    fadingShrinkage: bool | None
     minChildWeight: float | None
     offsetCol: str | None
     monotoneConstraints: dict[str, int] | None
     interactionConstraints: list[list[str]] | None
+    categoryStatistics: str | None
+    autoTune: bool | None
     initialModel: Any
 
 
@@ -297,6 +305,9 @@ class GradientModelParams(declarations.GradientParams):
     def getSplitShrinkage(self) -> float | None:
         return self._optional("splitShrinkage")
 
+    def getFadingShrinkage(self) -> bool | None:
+        return self._optional("fadingShrinkage")
+
     def getMinChildWeight(self) -> float | None:
         return self._optional("minChildWeight")
 
@@ -311,6 +322,12 @@ class GradientModelParams(declarations.GradientParams):
 
     def getInteractionConstraints(self) -> list[list[str]] | None:
         return self._optional("interactionConstraints")
+
+    def getCategoryStatistics(self) -> str:
+        return self._optional("categoryStatistics")
+
+    def getAutoTune(self) -> bool:
+        return self._optional("autoTune")
 
     def getInitialModel(self) -> Any:
         return self._optional("initialModel")
@@ -329,6 +346,9 @@ class GradientEstimatorParams(GradientModelParams):
     def setSplitShrinkage(self, value: float | None) -> Self:
         return self._set(splitShrinkage=value)
 
+    def setFadingShrinkage(self, value: bool | None) -> Self:
+        return self._set(fadingShrinkage=value)
+
     def setMinChildWeight(self, value: float | None) -> Self:
         return self._set(minChildWeight=value)
 
@@ -337,6 +357,12 @@ class GradientEstimatorParams(GradientModelParams):
 
     def setInteractionConstraints(self, value: list[list[str]] | None) -> Self:
         return self._set(interactionConstraints=value)
+
+    def setCategoryStatistics(self, value: str | None) -> Self:
+        return self._set(categoryStatistics=value)
+
+    def setAutoTune(self, value: bool | None) -> Self:
+        return self._set(autoTune=value)
 
     def setInitialModel(self, value: Any) -> Self:
         return self._set(initialModel=value)

@@ -29,7 +29,7 @@ def saved_rows():
 
 def test_other_defaults_do_not_change_a_fit_that_has_begun(monkeypatch):
     data, settings = LocalEngine([messy()], has_classes=False), Settings(rounds=6)
-    booster, chosen, progress, _ = train(data, settings)
+    booster, chosen, progress, *_ = train(data, settings)
     progress.objective = progress.objective[:4]
     resumed = checkpoint.read([checkpoint.write("fit", [], booster.first(3), chosen, progress, 0)])["fit"]
     monkeypatch.setattr(defaults, "SPLIT_SHRINKAGE", 0.0)
@@ -42,7 +42,7 @@ def test_a_checkpoint_of_format_1_keeps_its_trees_and_goes_on():
     data, settings = LocalEngine([saved_rows()], True), Settings(loss="logistic", rounds=4, max_depth=2)
     found = checkpoint.read((SAVED / "checkpoint-1.jsonl").read_text().splitlines()[:1])
     resumed = found[checkpoint.identity(data.prepared(), settings)]
-    booster, chosen, progress, _ = train(data, settings, holding(resumed))
+    booster, chosen, progress, *_ = train(data, settings, holding(resumed))
     assert booster.trees[:6] == resumed.booster.trees and booster.rounds == 4
     assert progress.objective[:3] == resumed.objective and progress.objective[4] < progress.objective[2]
 

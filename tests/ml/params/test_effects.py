@@ -9,11 +9,12 @@ from sparkgb import (
     AdaBoostClassifier,
     GBTClassifier,
     GBTRegressor,
+    InputError,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from sparkgb.core.grow import search_sample
-from tests.data import LogCosh, messy, of_matrix
+from tests.data import LogCosh, messy, of_matrix, purchases
 from tests.ml.params import test_effects_on_spark  # noqa: F401 (for what it covers)
 from tests.ml.params.effects import (
     ALL,
@@ -144,7 +145,9 @@ def test_feature_subset_strategy_is_how_many_features_a_node_tries(kind):
     assert set(root_features(kind, "all")) == {0}
     assert set(root_features(kind, "19")) <= {0, 1}
     assert np.mean(root_features(kind, "1")) == approx(9.5, abs=3)
-    auto = {RandomForestClassifier: "sqrt", RandomForestRegressor: "onethird"}.get(kind, "all")
+    auto = {RandomForestClassifier: "sqrt", RandomForestRegressor: "onethird", AdaBoostClassifier: "all"}.get(
+        kind, "0.6"
+    )
     assert root_features(kind, "auto") == root_features(kind, auto)
 
 
@@ -383,3 +386,63 @@ def test_cache_node_ids_and_max_memory_leave_the_model_alone(kind):
 @covers("pruneTree", on=FORESTS)
 def test_prune_tree_leaves_the_model_alone(kind):
     assert fit(kind, pruneTree=False).to_json() == fit(kind, pruneTree=True).to_json()
+
+
+@covers("classWeight", on=CLASSIFIERS)
+def test_class_weight_is_a_factor_on_the_weights(kind):
+    table = messy(classes=3).slice(0, 500)
+    label, weight = table["label"].to_numpy().astype(int), 1.0 + np.arange(500) % 4
+    for own in (np.ones(500), weight):
+        rows = table if own is not weight else table.append_column("weight", [own])
+        balanced = own.sum() / (3 * np.bincount(label, own))
+        for asked, factors in (("balanced", balanced), ({0: 2.5, 2: 7}, np.array([2.5, 1, 7]))):
+            expected = fit(
+                kind, table.append_column("weight", [own * factors[label]]), 3, subsamplingRate=0.8
+            )
+            assert fit(kind, rows, 3, classWeight=asked, subsamplingRate=0.8).to_json() == expected.to_json()
+
+
+@pytest.mark.parametrize(
+    ("labels", "key"), [((False, True), True), ((False, True), "true"), ((-1, 1), 1), ("ny", "y")]
+)
+def test_a_class_weight_multiplies_the_odds(labels, key):
+    table = pa.table({"x": np.ones(100), "label": [labels[0]] * 90 + [labels[1]] * 10})
+    assert fit(GBTClassifier, table, classWeight={key: 3}).predict(table)[0, 1] == approx(0.25)
+    assert fit(GBTClassifier, table, classWeight="balanced").predict(table)[0, 1] == approx(0.5)
+    with pytest.raises(InputError, match="classWeight: 'maybe' is not a class of label column 'label'"):
+        fit(GBTClassifier, table, classWeight={"maybe": 3})
+
+
+@pytest.mark.parametrize(
+    "value", ["auto", [1, 2], {1: 0}, {1: -2}, {1: float("nan")}, {1: 2, "a": 3}, {None: 2}], ids=str
+)
+def test_a_bad_class_weight_is_refused_at_once(value):
+    with pytest.raises(InputError, match="classWeight must be 'balanced', or a dict"):
+        GBTClassifier(classWeight=value)
+
+
+@covers("categoryStatistics", on=GBT)
+def test_category_statistics_are_for_pairs_or_columns_or_none(kind):
+    table = purchases(12_000, classes=2 * (kind is GBTClassifier))
+    pairs, columns, none = (fit(kind, table, categoryStatistics=asked) for asked in (None, "columns", "none"))
+    assert [len(own.statistics.tables) for own in (pairs, columns)] == [2, 1] and none.statistics is None
+
+
+@covers("fadingShrinkage", on=GBT)
+def test_fading_shrinkage_lets_later_rounds_go_further(kind):
+    fading, fixed, usual, as_set = (
+        run(small(kind, 8, stepSize=0.3, **params), rows_for(kind))[1].objective
+        for params in (
+            {"splitShrinkage": 30, "fadingShrinkage": True},
+            {"fadingShrinkage": False},
+            {},
+            {"splitShrinkage": 30},
+        )
+    )
+    assert fading == usual and fixed == as_set
+    assert fading[1] == fixed[1] and fading[-1] < 0.95 * fixed[-1]
+
+
+@covers("autoTune", on=GBT)
+def test_auto_tune_chooses_the_rounds(kind):
+    assert run(kind(autoTune=True), rows_for(kind))[0].rounds != run(kind(), rows_for(kind))[0].rounds

@@ -1,0 +1,1 @@
+"""ID columns: their out-of-fold label statistics, and those of pairs."""
