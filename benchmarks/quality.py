@@ -72,7 +72,7 @@ class Table:
 def scored_tables(spark, folder):
     index = json.loads((folder / "index.json").read_text())
     for name, facts in index.items():
-        if "test_loss" in facts:
+        if "lightgbm_default" in facts.get("test_loss", ()) and facts["task"] != "ranking":
             yield Table(spark, folder, name), facts["test_loss"]
 
 
@@ -84,9 +84,9 @@ def defaults(options):
             table.loss(found) for found in (table.fit(), table.fit_peer(lightgbm), table.fit_peer(xgboost))
         ]
         ratios.append(losses[0] / recorded["lightgbm_default"])
-        rows.append([table.name, *(f"{loss:.5g}" for loss in losses), f"{ratios[-1]:.3f}"])
-    rows.append(["geometric mean", "", "", "", f"{np.exp(np.log(ratios).mean()):.3f}"])
-    print_table(["Defaults", "sparkgb", "LightGBM", "XGBoost", "over lightgbm_default"], rows)
+        catboost = recorded.get("catboost_default", "")
+        rows.append([table.name, *(f"{loss:.5g}" for loss in losses), catboost, f"{ratios[-1]:.3f}"])
+    print_table(["Defaults", "sparkgb", "LightGBM", "XGBoost", "CatBoost", "over lightgbm_default"], rows)
 
 
 def matched(options):

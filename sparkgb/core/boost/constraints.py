@@ -1,6 +1,5 @@
 """A user's monotone and interaction constraints: by name, by position, and for the binned features."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -44,9 +43,12 @@ def directions(problem: Problem, binning: Binning) -> np.ndarray:
     return found
 
 
-def may_interact(problem: Problem, features: Collection[int]) -> bool:
-    groups = problem.interactions
-    return len(features) < 2 or not groups or any(set(features).issubset(group) for group in groups)
+def leanings(directions: np.ndarray, means: list[int], binning: Binning) -> np.ndarray:
+    """A split on a category's mean label must rise with it.
+
+    Within a category, a row's out-of-fold mean falls as its own label rises, and trees would learn that.
+    """
+    return directions + np.isin(binning.origins[: len(directions)], means)
 
 
 def groups(

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from sparkgb.core.base.errors import InputError
-from sparkgb.core.boost.constraints import may_interact
 from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.boost.losses.registry import describe
 from sparkgb.core.data.classes import Classes
@@ -134,7 +133,7 @@ def _moved(
         vocabularies[places[column]] = known
     return Statistics(
         statistics.dealer._replace(places=None if dealt_by == tuple(range(width)) else dealt_by),
-        {places[column]: rows for column, rows in statistics.least_rows.items()},
+        {places[column]: own for column, own in statistics.own_bins.items()},
         vocabularies,
         tuple(own._replace(columns=tuple(places[at] for at in own.columns)) for own in statistics.tables),
     )
@@ -160,6 +159,6 @@ def _check_interactions(tree: Tree, asked: Problem, initial: Booster) -> None:
         path = above[left[node]] = above[left[node] + 1] = above[node].union(
             initial.sources(int(tree.feature[node]))
         )
-        if not may_interact(asked, path):
+        if not asked.lets_interact(path):
             names = [initial.schema.name(feature) for feature in sorted(path)]
             raise InputError(f"interactionConstraints: initialModel already lets {names} interact")

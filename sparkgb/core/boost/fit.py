@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 
@@ -59,12 +58,11 @@ class Fit:
         self._new_trees: list[Tree] = []
         self._converted_rounds = 0
         statistics = self._statistics = self._find_statistics()
-        may_interact = partial(constraints.may_interact, self._problem)
         self.binner = Binner(
             views=prepared.views,
             info=prepared.info,
             statistics=statistics and statistics.for_workers(),
-            binning=prepared.binning_with(statistics, may_interact) if statistics else prepared.binning,
+            binning=prepared.binning_with(statistics, self._problem) if statistics else prepared.binning,
             classes=self._classes,
             scores=self._scores,
             earlier=Predictor(self._earlier.trees, self._earlier.start) if self._earlier else None,
@@ -75,7 +73,7 @@ class Fit:
     def begin(self, rows_at: Callable[[float], Reducer]) -> tuple[Plan, Progress]:
         """Settle what was left unset, and find the base score. See TrainingRows for `rows_at`."""
         settings, info, earlier = self._settings, self._prepared.info, self._earlier
-        class_weights = self._prepared.class_weights(self._classes) if self._classes else []
+        class_weights = self._prepared.class_totals(self._classes) if self._classes else []
         rows = TrainingRows(info, class_weights, bool(self._problem.offset_column), bool(earlier), rows_at)
         loss = self._loss = self._loss.settled(rows)
         self.chosen = self._choose(rows)
@@ -133,7 +131,7 @@ class Fit:
         asked = self._settings.statistics
         if self._settings.method != BOOSTING or asked == NONE:
             return None
-        return self._prepared.statistics(self._loss.link, with_pairs=asked == PAIRS)
+        return self._prepared.statistics(self._loss.link, asked == PAIRS, self._problem)
 
     def _choose(self, rows: TrainingRows) -> Chosen:
         if self._resumed and self._resumed.chosen:
@@ -154,7 +152,7 @@ class Fit:
         prepared = self._prepared
         if self._classes is None or not prepared.info.validation_rows:
             return prepared.info.validation_weight, 0.0
-        weights = prepared.class_weights(self._classes, is_validation=True)
+        weights = prepared.class_totals(self._classes, is_validation=True)
         column = prepared.source.names[VALIDATION]
         if len(weights) == 1:  # the model is a constant, so there is nothing to stop
             return Fraction(0), 0.0
@@ -196,13 +194,15 @@ class Fit:
         if self.chosen.feature_subset != defaults.AUTO:
             return np.arange(len(origins)), features_per_node(self.chosen.feature_subset, len(origins))
         # ID columns stay out of it, so that a useless one does not change what else is drawn.
-        ids = list(self._statistics.least_rows) if self._statistics else []
+        ids = list(self._statistics.own_bins) if self._statistics else []
         drawn = np.flatnonzero((origins < self._schema.width) & ~np.isin(origins, ids))
         return drawn, defaults.drawn_features(len(drawn))
 
     def _rules(self, gradients: Gradients) -> Rules:
         chosen, info, binning = self.chosen, self._prepared.info, self.binner.binning
         sources = self._statistics.sources if self._statistics else []
+        directions, width = constraints.directions(self._problem, binning), self._schema.width
+        means = range(width, width + len(sources) * (self._scores == 1), 2)  # each has its count after it
         drawn, count = self._draw()
         rules = Rules(
             asked=self._settings.for_workers(),
@@ -219,7 +219,8 @@ class Fit:
             largest_leaf=self._loss.largest_leaf(chosen),
             layout=binning.layout,
             has_sparse=info.has_sparse,
-            directions=constraints.directions(self._problem, binning),
+            directions=directions,
+            leanings=constraints.leanings(directions, list(means), binning),
             groups=constraints.groups(self._problem, self._schema.width, sources, binning),
             drawn=drawn,
             features_per_node=count,

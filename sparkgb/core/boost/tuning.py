@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,6 +17,7 @@ from sparkgb.core.boost.metrics import METRICS
 from sparkgb.core.boost.progress import Progress
 from sparkgb.core.boost.settings import Settings
 from sparkgb.core.data.row_keys import Dealer
+from sparkgb.core.prepare.ids.repeats import FEWEST_ROWS
 from sparkgb.core.prepare.preparation import Prepared
 from sparkgb.core.prepare.row_views import AllForTraining, Sampled
 
@@ -33,14 +35,14 @@ TUNED = {
 }
 
 _HELD_OUT = 0.2
-_FEWEST_ROWS = 200  # distinct ones
 _SEARCHED_ROWS = 200_000  # of a large table, unless that is less than the next
 _LEAST_SHARE = 0.1
-_TRIAL = {"rounds": 120, "step_size": 0.25}
+_TRIAL_STEP_SIZE, _TRIAL_DISTANCE = 0.25, 30.0  # a distance is the rounds times the step size
 _PATIENCE = 12
 _MARGIN = 0.005  # by which another setting must beat the first, since held-out rows are noisy too
 _STEP_SIZE, _LARGEST_STEP_SIZE = 0.08, 0.3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 50, 400
+_USUAL_DISTANCE = 20.0  # about that of the defaults
 _SECONDS_BETWEEN_LINES = 15
 
 logger = logging.getLogger("sparkgb")
@@ -85,40 +87,45 @@ def tune(engine: Engine, prepared: Prepared, settings: Settings) -> tuple[Prepar
     """All rows as training rows, and the values for the settings that are open."""
     everything = prepared.viewed(AllForTraining()) if prepared.info.validation_rows else prepared
     searched = _searched(prepared, settings.seed)
-    if searched is None:
-        logger.warning("autoTune: too few rows differ from each other to hold any out, so the defaults stay")
+    if isinstance(searched, str):
+        logger.warning("autoTune: %s, so the defaults stay", searched)
         return everything, Tuning(0, 0, [], {})
     info = searched.info
     logger.info("autoTune: trying settings on %d rows, with %d held out", info.rows, info.validation_rows)
+    # Held-out rows without their twins make a model seem to overfit sooner than it does.
+    is_biased = not prepared.info.validation_rows and prepared.repeats.hides_twins
     usual, shallow, deep = _candidates(everything, settings)
-    listed = [[usual, *[shallow] * (shallow != usual)], *[[deep]] * (deep not in (usual, shallow))]
-    # Fits are made here, one after another, so that the first finds the statistics for all.
-    lanes = [[(values, Fit(searched, _for_a_trial(settings, values))) for values in lane] for lane in listed]
-    found = engine.side_by_side(
-        [partial(_run, lane, settings.metric) for lane in lanes], lanes[0][0][1].binner
-    )
-    trials = [trial for lane in found for trial in lane]
+    lanes = [[usual] if is_biased or shallow == usual else [usual, shallow]]
+    if deep not in lanes[0]:
+        lanes.append([deep])
+    trials = _run_all(engine, searched, settings, lanes)
     sign = -1 if METRICS[settings.metric].higher_is_better else 1
     best = min(trials, key=lambda own: sign * own.metric - _MARGIN * abs(own.metric) * (own is trials[0]))
-    chosen = best.values | _length(best, settings, everything.info.rows / info.rows)
+    distance = max(_distance(best, everything.info.rows / info.rows), _USUAL_DISTANCE * is_biased)
+    chosen = best.values | _length(distance, best, settings)
     logger.info("autoTune: fitting all rows with %s", _title(chosen))
     return everything, Tuning(info.rows, info.validation_rows, trials, chosen)
 
 
-def _searched(prepared: Prepared, seed: int) -> Prepared | None:
-    rows = prepared.info.rows
+def _searched(prepared: Prepared, seed: int) -> Prepared | str:
+    """The rows of the trials, or why there are none."""
+    rows, validation_rows = prepared.info.rows, prepared.info.validation_rows
     share = min(max(_SEARCHED_ROWS / rows, _LEAST_SHARE), 1.0)
-    if prepared.info.validation_rows:
+    if validation_rows:
+        most = max(share * rows, _SEARCHED_ROWS) / validation_rows
         found = (
-            prepared if share == 1 else prepared.viewed(Sampled(Dealer(uses_label=True), seed, share, 0.0))
+            prepared
+            if min(share, most) >= 1
+            else prepared.viewed(Sampled(Dealer(True), seed, share, 0.0, most))
         )
-    elif prepared.repeats.can_hold_out and prepared.repeats.distinct >= _FEWEST_ROWS:
-        shares = share * (1 - _HELD_OUT), share * _HELD_OUT
-        found = prepared.viewed(Sampled(prepared.repeats.dealer, seed, *shares))
+    elif prepared.repeats.distinct >= FEWEST_ROWS:
+        found = prepared.viewed(
+            Sampled(prepared.repeats.dealer, seed, share * (1 - _HELD_OUT), share * _HELD_OUT)
+        )
     else:
-        return None
-    if found.classes and sum(map(bool, found.class_weights(found.classes, is_validation=True))) < 2:
-        return None
+        return f"fewer than {FEWEST_ROWS} rows differ in their features"
+    if found.classes and sum(map(bool, found.class_totals(found.classes, is_validation=True))) < 2:
+        return "the held-out rows have fewer than two classes"
     return found
 
 
@@ -140,50 +147,76 @@ def _candidates(prepared: Prepared, settings: Settings) -> list[Values]:
 
 
 def _for_a_trial(settings: Settings, values: Values) -> Settings:
-    length: Values = {name: value for name, value in _TRIAL.items() if name in settings.tuned}
-    if "rounds" in length and (step_size := _given_step_size(settings)):
+    length: Values = {}
+    if "rounds" in settings.tuned:
+        step_size = _given_step_size(settings) or _TRIAL_STEP_SIZE
         length = {
-            "rounds": min(math.ceil(length["rounds"] * _TRIAL["step_size"] / step_size), 10 * _MOST_ROUNDS)
+            "rounds": min(math.ceil(_TRIAL_DISTANCE / step_size), 10 * _MOST_ROUNDS),
+            "step_size": step_size,
+        }
+    elif not _given_step_size(settings):
+        length = {
+            "step_size": _rounded(min(_TRIAL_STEP_SIZE * math.sqrt(100 / max(settings.rounds, 1)), 1.0))
         }
     return replace(settings, **values | length, patience=settings.patience or _PATIENCE)
 
 
-def _run(lane: list[tuple[Values, Fit]], metric: str, engine: Engine) -> list[Trial]:
+def _run_all(
+    engine: Engine, searched: Prepared, settings: Settings, lanes: list[list[Values]]
+) -> list[Trial]:
+    """Lanes may run side by side. Their fits are made here, so that only one finds the statistics."""
+    fits = [[(values, Fit(searched, _for_a_trial(settings, values))) for values in lane] for lane in lanes]
+    is_over = threading.Event()
+    try:
+        found = engine.side_by_side(
+            [partial(_run, lane, settings.metric, is_over) for lane in fits], fits[0][0][1].binner
+        )
+    finally:
+        is_over.set()  # after an interrupt, a lane may still be running
+    return [trial for lane in found for trial in lane]
+
+
+def _run(
+    lane: list[tuple[Values, Fit]], metric: str, is_over: threading.Event, engine: Engine
+) -> list[Trial]:
     """The later trials are given up if they fall far behind the first."""
     trials: list[Trial] = []
     for values, fit in lane:
         plan, progress = fit.begin(partial(engine.rows_at, fit.binner))
         if trials:
             better = max if progress.stopping.higher_is_better else min
-            progress.stopping = progress.stopping._replace(
-                pace=tuple(accumulate(trials[0].progress.validation, better))
-            )
-        engine.boost(fit.binner, plan, progress, _watcher(_title(values), progress))
+            pace = tuple(accumulate(trials[0].progress.validation, better))
+            progress.stopping = progress.stopping._replace(pace=pace)
+        engine.boost(fit.binner, plan, progress, _watcher(_title(values), progress, is_over))
         trials.append(Trial(values, progress, fit.chosen.step_size))
-        logger.info(
-            "autoTune: %s: %s %.6g in round %d of %d",
-            *(_title(values), metric, trials[-1].metric, progress.best_round, progress.rounds),
-        )
+        outcome = f"{metric} {trials[-1].metric:.6g} in round {progress.best_round} of {progress.rounds}"
+        logger.info("autoTune: %s: %s", _title(values), outcome)
     return trials
 
 
-def _length(best: Trial, settings: Settings, more_rows: float) -> Values:
-    """As far as the trial went, and further for more rows, but in smaller steps."""
+def _distance(best: Trial, more_rows: float) -> float:
+    """As far as the trial went, and further for more rows."""
     progress = best.progress
     distance = max(progress.best_round, 1) * best.step_size * 1.15 * math.sqrt(more_rows)
-    if progress.rounds >= progress.stopping.rounds:  # it was still improving
-        distance *= 1.5
+    return distance * (1.5 if progress.rounds >= progress.stopping.rounds else 1)  # it was still improving
+
+
+def _length(distance: float, best: Trial, settings: Settings) -> Values:
+    """That distance in small steps, as far as the user's settings allow."""
     if step_size := _given_step_size(settings):
         return {"rounds": math.ceil(distance / step_size)} if "rounds" in settings.tuned else {}
-    rounds = settings.rounds
-    if "rounds" in settings.tuned:
-        rounds = min(max(math.ceil(distance / _STEP_SIZE), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    step_size = float(f"{min(distance / max(rounds, 1), _LARGEST_STEP_SIZE):.2g}")
-    return {
-        name: value
-        for name, value in (("rounds", rounds), ("step_size", step_size))
-        if name in settings.tuned
-    }
+    if "rounds" not in settings.tuned:
+        return {
+            "step_size": _rounded(
+                min(distance / max(settings.rounds, 1), max(best.step_size, _LARGEST_STEP_SIZE))
+            )
+        }
+    rounds = min(max(math.ceil(distance / _STEP_SIZE), _FEWEST_ROUNDS), _MOST_ROUNDS)
+    return {"rounds": rounds, "step_size": _rounded(min(distance / rounds, _LARGEST_STEP_SIZE))}
+
+
+def _rounded(step_size: float) -> float:
+    return float(f"{step_size:.2g}")
 
 
 def _given_step_size(settings: Settings) -> float | None:
@@ -198,11 +231,13 @@ def _title(values: Values) -> str:
     return ", ".join(f"{name}={value}" for name, value in _as_params(values).items()) or "your Params"
 
 
-def _watcher(title: str, progress: Progress) -> Callable[[object], None]:
+def _watcher(title: str, progress: Progress, is_over: threading.Event) -> Callable[[object], None]:
     last_line = time.monotonic()
 
     def watch(_: object) -> None:
         nonlocal last_line
+        if is_over.is_set():
+            raise InterruptedError
         if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
             logger.info(
                 "autoTune: %s: round %d of at most %d", title, progress.rounds, progress.stopping.rounds

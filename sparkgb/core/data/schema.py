@@ -1,5 +1,6 @@
 """What a model knows about its input columns."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from sparkgb.core.base.errors import InputError
@@ -53,6 +54,10 @@ class Problem:
     offset_column: str | None = None
     monotone: dict[int, int] = field(default_factory=dict)
     interactions: tuple[tuple[int, ...], ...] = ()
+
+    def lets_interact(self, features: Collection[int]) -> bool:
+        groups = self.interactions
+        return len(features) < 2 or not groups or any(set(features).issubset(group) for group in groups)
 
 
 def check_width(width: int, column: str) -> None:

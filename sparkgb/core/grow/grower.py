@@ -104,7 +104,7 @@ class _Grower:
         allowed = rules.allowed(self._round_key, nodes["path"][batch], used)
         asked = Nodes(nodes["slot"][batch], nodes["sums"][batch], nodes["bounds"][batch], allowed)
         search = Search(
-            asked, self._pool, rules.layout, rules.directions, self._search_limits, rules.has_sparse
+            asked, self._pool, rules.layout, rules.leanings, self._search_limits, rules.has_sparse
         )
         summing = SumHistograms(self._gradients, so_far, built.astype(np.int32), rules.layout.bins)
         best, nodes["sums"][batch] = self._rows.reduce(FindSplits(summing, search))

@@ -59,6 +59,7 @@ class Rules:
     layout: Layout
     has_sparse: bool
     directions: np.ndarray  # int64, by numeric feature: -1, 0 or 1
+    leanings: np.ndarray  # the same, and also where only each split by itself must go one way
     groups: np.ndarray | None  # interaction constraints, as groups x features
     drawn: np.ndarray  # the features of which a node may split on only so many; it may on all others
     features_per_node: int

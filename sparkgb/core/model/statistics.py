@@ -15,7 +15,7 @@ import pyarrow as pa
 from sparkgb.core.data.features import Features, Text
 from sparkgb.core.data.row_keys import Dealer, word_hashes
 
-STATISTIC_FOLDS = 8
+STATISTIC_FOLDS = 4
 MOST_LEVELS = 255
 GROUP_BITS = 53  # of a word's hash, by which its category is known
 
@@ -64,13 +64,19 @@ class Table(NamedTuple):
     levels: np.ndarray
 
 
+class OwnBins(NamedTuple):
+    """The categories that trees may also split on directly."""
+
+    least_rows: int
+    most: int
+
+
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """Trees know the derived features, table by table, by the numbers that follow the input's."""
 
     dealer: Dealer
-    # By ID column: the rows that a category needs for a bin of its own, or None if none gets one.
-    least_rows: dict[int, int | None]
+    own_bins: dict[int, OwnBins]  # by ID column
     vocabularies: dict[int, Vocabulary] = field(default_factory=dict)
     tables: tuple[Table, ...] = ()
 

@@ -168,8 +168,7 @@ def find_bins(
     group = np.flatnonzero(zeros).astype(np.int32)
     key = np.zeros(len(group), np.int64)
     summary = _sorted_union(summary, Sketch(group, key, key, zeros[group], key.astype(np.uint8)))
-    rare_below = RARE_BELOW * info.row_weight * info.weight_scale
-    categories = {place: _kept(counts[place], weight, max_bins, rare_below) for place in source.categorical}
+    categories = {place: _kept(counts[place], weight, max_bins) for place in source.categorical}
     categories = {place: words for place, words in categories.items() if words}
     labels = (counts.get(place, Counts.empty()) for place in (LABEL_PLACE, _VALIDATION_LABEL))
     binning = choose_bins(summary, is_numeric & (missing > 0), categories, max_bins)
@@ -188,9 +187,8 @@ def _sorted_union(first: Sketch, second: Sketch) -> Sketch:
     return both.take(order)
 
 
-def _kept(counts: Counts, weight: int, max_bins: int, rare_below: float) -> list[str]:
+def _kept(counts: Counts, weight: int, max_bins: int) -> list[str]:
     """The categories that get a bin; none if the column cannot split."""
-    if len(counts.words) > max_bins or not counts.is_exact:
-        counts = counts.where(counts.weights >= rare_below)
-    counts = counts.most_frequent(max(max_bins, MAX_CATEGORIES))
+    has_room = len(counts.words) <= max_bins and counts.is_exact
+    counts = counts.with_bins(1 if has_room else RARE_BELOW, max(max_bins, MAX_CATEGORIES))
     return [] if len(counts.words) == 1 and counts.weights[0] == weight else counts.words.to_pylist()

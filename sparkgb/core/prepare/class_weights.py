@@ -15,7 +15,7 @@ def weighted(prepared: Prepared, asked: str | Mapping[Label, float] | None) -> P
     if not asked or (classes := prepared.classes) is None:
         return prepared
     if asked == BALANCED:
-        totals = prepared.class_weights(classes)
+        totals = prepared.class_totals(classes)
         weights = [sum(totals) / (len(totals) * total) for total in totals]
     else:
         assert isinstance(asked, Mapping)

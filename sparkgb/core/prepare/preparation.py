@@ -1,7 +1,6 @@
 """What is known about a fit's rows before they are binned."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,16 +11,24 @@ from sparkgb.core.binned.requests import Reducer, Together
 from sparkgb.core.data.classes import Classes, check_class_count
 from sparkgb.core.data.raw_blocks import Source
 from sparkgb.core.data.roles import LABEL
-from sparkgb.core.data.schema import Schema
-from sparkgb.core.model.statistics import Statistics
-from sparkgb.core.prepare.bin_finding import MAX_CATEGORIES, FeatureSummary, SketchFeatures, find_bins
+from sparkgb.core.data.schema import Problem, Schema
+from sparkgb.core.model.statistics import OwnBins, Statistics
+from sparkgb.core.prepare.bin_finding import (
+    MAX_CATEGORIES,
+    RARE_BELOW,
+    FeatureSummary,
+    SketchFeatures,
+    find_bins,
+)
 from sparkgb.core.prepare.categories import Counts
 from sparkgb.core.prepare.counting import CountRows, DataInfo
 from sparkgb.core.prepare.edges import with_levels
-from sparkgb.core.prepare.ids.id_columns import MOST_MEANS, StatisticsFinder, is_id_column
-from sparkgb.core.prepare.ids.label_sums import LabelSums
-from sparkgb.core.prepare.ids.repeats import Repeats, tally_repeats
+from sparkgb.core.prepare.ids.id_columns import StatisticsFinder, is_id_column
+from sparkgb.core.prepare.ids.label_sums import label_sums
+from sparkgb.core.prepare.ids.repeats import Repeats, find_repeats
 from sparkgb.core.prepare.row_views import View, ViewedRows
+
+_MOST_MEANS = 8  # of an ID column: for the heaviest classes
 
 
 @dataclass(frozen=True)
@@ -40,9 +47,9 @@ class Prepared:
     labels: Counts
     validation_labels: Counts
     views: tuple[View, ...] = ()
-    _statistics: dict[tuple[str, bool], Statistics] = field(default_factory=dict)
+    _statistics: dict[tuple, Statistics] = field(default_factory=dict)
 
-    def class_weights(self, classes: Classes, is_validation: bool = False) -> list[int]:
+    def class_totals(self, classes: Classes, is_validation: bool = False) -> list[int]:
         """The integer weight of each of the classes that have scores."""
         counts = self.validation_labels if is_validation else self.labels
         by_word = dict(zip(counts.words.to_pylist(), counts.weights.tolist(), strict=True))
@@ -56,49 +63,55 @@ class Prepared:
         found = prepare(rows, source, info, self.schema, self.label_kind, self.max_bins, summary)
         return replace(found, views=(*self.views, view))
 
-    def statistics(self, link: str, with_pairs: bool) -> Statistics | None:
-        """None if there is no ID column."""
-        if self._ids and (link, with_pairs) not in self._statistics:
-            classes = self.labels.most_frequent(MOST_MEANS).words.to_pylist()
-            classes = classes[-1:] if len(classes) == 2 else classes
-            labels = LabelSums(classes, link, self.info.label_mean, self.info.rows)
-            has_others = not set(self._ids).issuperset(self.binning.origins.tolist())
-            self._statistics[link, with_pairs] = StatisticsFinder(self.rows, labels).find(
-                self._ids, [*self.categories] if with_pairs else [], has_others
-            )
-        return self._statistics.get((link, with_pairs))
+    @cached_property
+    def repeats(self) -> Repeats:
+        others = sorted(set(range(self.schema.width)).difference(self._ids)) if self._ids else []
+        return find_repeats(self.rows, tuple(others))
 
-    def binning_with(
-        self, statistics: Statistics, may_interact: Callable[[tuple[int, ...]], bool]
-    ) -> Binning:
+    def statistics(self, link: str, with_pairs: bool, problem: Problem) -> Statistics | None:
+        """None if there is no ID column."""
+        key = link, with_pairs, problem.interactions
+        if self._ids and key not in self._statistics:
+            self._statistics[key] = self._find_statistics(link, with_pairs, problem)
+        return self._statistics.get(key)
+
+    def binning_with(self, statistics: Statistics, problem: Problem) -> Binning:
         categories = dict(self.binning.categories)
-        for column, least_rows in statistics.least_rows.items():
-            counts = self.categories[column]
-            counts = counts.where(counts.weights > ((least_rows or math.inf) - 0.5) * self._row)
-            most = MAX_BINS - 1 if least_rows == 2 else MAX_CATEGORIES
-            categories[column] = counts.most_frequent(most).words.to_pylist()
+        for column, (least_rows, most) in statistics.own_bins.items():
+            limit = max(most, self.max_bins) if most else 0
+            categories[column] = self.categories[column].with_bins(least_rows, limit).words.to_pylist()
         tops = [top for table in statistics.tables for top in table.levels.max(axis=(0, 1)).tolist()]
         levels = {
             self.schema.width + place: top + 1
             for place, (top, columns) in enumerate(zip(tops, statistics.sources, strict=True))
-            if top and may_interact(columns)
+            if top and problem.lets_interact(columns)
         }
         return with_levels(self.binning, levels, {at: own for at, own in sorted(categories.items()) if own})
 
     @cached_property
-    def repeats(self) -> Repeats:
-        return Repeats.of(self.rows.reduce(tally_repeats())[0])
-
-    @cached_property
     def _ids(self) -> list[int]:
-        return [
-            at for at, counts in self.categories.items() if is_id_column(counts, self.info.rows, self._row)
-        ]
+        return [column for column, counts in self.categories.items() if is_id_column(counts)]
 
-    @property
-    def _row(self) -> float:
-        """The integer weight of an average row."""
-        return self.info.row_weight * self.info.weight_scale
+    def _find_statistics(self, link: str, with_pairs: bool, problem: Problem) -> Statistics:
+        def is_wanted(pair: tuple[int, ...]) -> bool:
+            """Trees soon learn a pair without an ID column by themselves."""
+            return with_pairs and not set(self._ids).isdisjoint(pair) and problem.lets_interact(pair)
+
+        classes = self.labels.most_frequent(_MOST_MEANS).words.to_pylist()
+        if self.classes and len(classes) == 2:
+            classes = self.classes.words.to_pylist()[1:]
+        labels, dealer = label_sums(self.rows, self.info, classes, link), self.repeats.dealer
+        finder = StatisticsFinder(self.rows, labels, dealer, [*self.categories] if with_pairs else self._ids)
+        own_bins = {column: self._own_bins(column, finder.singles[column].is_blind) for column in self._ids}
+        (known, singles), (paired, pairs) = finder.of_columns(self._ids), finder.of_pairs(is_wanted)
+        return Statistics(dealer, own_bins, paired | known).with_tables([*singles, *pairs])
+
+    def _own_bins(self, column: int, is_blind: bool) -> OwnBins:
+        """Trees that split on the categories themselves take each copy of a row for new evidence."""
+        repeats = self.repeats
+        if is_blind and repeats.has_many_twins and (repeats.may_be_a_lookup or not repeats.has_copies):
+            return OwnBins(2, MAX_BINS - 1)  # the ID decides the other features, and so has no statistics
+        return OwnBins(RARE_BELOW, 0 if repeats.has_copies else MAX_CATEGORIES)
 
 
 class FirstPass(Together):

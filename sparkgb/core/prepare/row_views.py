@@ -50,24 +50,23 @@ class AllForTraining:
 
 @dataclass(frozen=True)
 class Sampled:
-    """Shares of the training rows, by their hash, to train and to validate on. Validation rows all stay."""
+    """Shares of the rows, by their hash."""
 
     dealer: Dealer
     seed: int
-    training: float
-    validation: float
+    training: float  # of the training rows, which stay that
+    held_out: float  # of the training rows, which become validation rows
+    validation: float = 1.0  # of the validation rows
 
     def names(self, names: dict[str, str]) -> dict[str, str]:
         return {VALIDATION: "autoTune"} | names
 
     def blocks(self, raw: RawBlock) -> Iterator[RawBlock]:
-        if raw.is_validation:
-            yield raw
-            return
         keys = hashing.derive(self.dealer.keys(raw.features, raw.label), self.seed)
         draws = (keys >> np.uint64(11)) * 2.0**-53
-        is_held_out = draws >= 1 - self.validation
-        for is_validation, chosen in ((False, (draws < self.training) & ~is_held_out), (True, is_held_out)):
+        is_taken = draws < (self.validation if raw.is_validation else self.training)
+        is_held_out = (draws >= 1 - self.held_out) & (not raw.is_validation)
+        for chosen, is_validation in ((is_taken & ~is_held_out, raw.is_validation), (is_held_out, True)):
             if chosen.any():
                 yield raw.take(np.flatnonzero(chosen), is_validation)
 

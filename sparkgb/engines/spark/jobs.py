@@ -8,7 +8,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -201,8 +201,7 @@ def in_threads(actions: Sequence[Callable[[], Value]]) -> list[Value]:
     results = [Future[Value]() for _ in actions]
     for action, result in zip(actions[1:], results[1:], strict=True):
         InheritableThread(partial(run, action, result), daemon=True).start()
-    run(actions[0], results[0])
-    wait(results)  # even after a failure, so that no job outlives the rows
+    results[0].set_result(actions[0]())
     return [result.result() for result in results]
 
 

@@ -150,10 +150,10 @@ def class_weights(value: Any) -> str | dict[Any, float]:
     if isinstance(value, str) and value.lower() == BALANCED:
         return BALANCED
     with suppress(AttributeError, TypeError, ValueError):
-        weights = {np.array(key).item(): real(1e-30, 1e30)(weight) for key, weight in value.items()}
+        weights = {np.array(key).item(): real(1e-30, 1e30, "[]")(weight) for key, weight in value.items()}
         if set(map(type, weights)) <= {bool, int, float} or set(map(type, weights)) == {str}:
             return weights
-    raise ValueError("'balanced', or a dict from classes to numbers above 0, such as {1: 10}")
+    raise ValueError("'balanced', or a dict from classes to numbers from 1e-30 to 1e30, such as {1: 10}")
 
 
 def subset_strategy(value: Any) -> str:

@@ -8,7 +8,7 @@ from sparkgb import GBTClassifier, GBTRegressor
 from sparkgb.core.boost import tuning
 from sparkgb.core.boost.local import LocalEngine
 from sparkgb.core.boost.training import train
-from tests.data import held_out_loss, messy, of_matrix, partitions_of, purchases
+from tests.data import held_out_loss, messy, names_of, of_matrix, partitions_of, purchases
 
 
 def fitted(tables, kind=GBTRegressor, **params):
@@ -116,3 +116,26 @@ def test_it_adds_rounds_at_the_step_of_an_initial_model():
     first = fitted(messy(1000, seed=1), maxIter=2, stepSize=0.2).booster
     booster, report = tuned(messy(1000), initialModel=first)
     assert booster.step_size == 0.2 and booster.rounds == 2 + report["chosen"]["maxIter"]
+
+
+def test_a_few_rounds_keep_their_large_steps():
+    assert tuned(messy(1000), maxIter=3)[1]["chosen"]["stepSize"] > 0.8
+
+
+def test_rows_that_share_their_features_do_not_cut_the_fit_short():
+    random = np.random.default_rng(0)
+    ids = random.integers(0, 500, 20_000)
+    table = pa.table(
+        {"id": names_of(ids), "label": 2 * random.normal(size=500)[ids] > random.logistic(size=20_000)}
+    )
+    booster, report = tuned(table.slice(0, 15_000), GBTClassifier)
+    usual = fitted(table.slice(0, 15_000), GBTClassifier).booster
+    assert report["trials"] and held_out_loss(booster, table.slice(15_000)) < 1.01 * held_out_loss(
+        usual, table.slice(15_000)
+    )
+
+
+def test_many_validation_rows_are_sampled_too(monkeypatch):
+    monkeypatch.setattr(tuning, "_SEARCHED_ROWS", 500)
+    _, report = tuned(messy(4000).append_column("validation", [np.arange(4000) % 2 == 0]))
+    assert 400 < report["rows"] < 600 and 400 < report["heldOutRows"] < 600

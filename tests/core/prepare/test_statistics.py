@@ -260,3 +260,61 @@ def test_damaged_statistics_are_refused(damage):
     document["statistics"]["tables"][0] |= damage
     with pytest.raises(ModelFormatError, match="damaged"):
         Booster.from_json(json.dumps(document))
+
+
+@pytest.mark.parametrize("asked", ["pairs", "none"])
+def test_a_heavy_row_is_no_frequent_category(asked):
+    random = np.random.default_rng(0)
+    x = random.normal(size=10_000)
+    rows = pa.table(
+        {"x": x, "id": names_of(np.arange(10_000)), "label": x - 4.3 > random.logistic(size=10_000)}
+    )
+    assert train(rows, True, class_weight="balanced", statistics=asked).importances() == {0: 1.0}
+
+
+def test_an_id_that_decides_the_label_is_learnt_beside_its_attributes():
+    codes = np.tile(np.arange(256), 8)
+    label = np.random.default_rng(0).normal(size=256)[codes]
+    rows = pa.table({"id": names_of(codes), "region": codes % 5, "label": label})
+    assert held_out_loss(train(rows, rounds=100), rows) < 0.1
+
+
+def test_copies_with_ids_of_their_own_are_still_copies():
+    random = np.random.default_rng(0)
+    x, ids = random.normal(size=3000), names_of(random.integers(0, 500, 3000))
+    rows = pa.concat_tables([pa.table({"x": x, "id": ids, "label": x > random.logistic(size=3000)})] * 4)
+    assert train(rows.append_column("row", [names_of(np.arange(12_000))]), True).importances() == {0: 1.0}
+
+
+def with_one_telling_pair(rows, noise_columns):
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 100, (2 + noise_columns, rows))
+    codes[2:] = random.integers(0, 300, (noise_columns, rows))
+    label = (codes[0] + codes[1]) % 2 + random.normal(0, 0.3, rows)
+    return pa.table({**{f"c{place}": names_of(own) for place, own in enumerate(codes)}, "label": label})
+
+
+def test_a_pair_that_does_not_fit_one_pass_takes_several(monkeypatch):
+    monkeypatch.setattr(id_columns, "_PASS_BYTES", 2**18)
+    rows, test = split(with_one_telling_pair(80_000, 1))
+    booster = train(rows, rounds=20)
+    assert derived(booster) == [("c0", "c1")] and held_out_loss(booster, test) < 0.35
+    assert train(partitions_of(rows, 3), rounds=20).to_json() == booster.to_json()
+
+
+def test_forbidden_pairs_take_no_place_from_allowed_ones():
+    assert derived(train(with_one_telling_pair(20_000, 12), interactions=[["c0", "c1"]])) == [("c0", "c1")]
+
+
+def test_an_absurd_label_does_not_drown_the_statistics():
+    rows = purchases(6000)
+    rows = rows.set_column(3, "label", [np.append(999_999, rows["label"].to_numpy()[1:])])
+    assert ("user",) in derived(train(rows, loss="absolute"))
+
+
+@pytest.mark.parametrize("unit", [1e-90, 1e80])
+def test_labels_of_any_size_get_the_same_statistics(unit):
+    rows = purchases(3000)
+    scaled = rows.set_column(3, "label", [rows["label"].to_numpy() * unit])
+    for found, expected in zip(*(train(own).statistics.tables for own in (scaled, rows)), strict=True):
+        np.testing.assert_array_equal(found.levels, expected.levels)

@@ -1,145 +1,138 @@
-"""The passes that find the statistics of ID columns and of pairs. See docs/algorithm.md."""
+"""Which columns are ID columns, and the passes that find their statistics. See docs/algorithm.md."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkgb.core.binned.requests import Reducer, Together
+from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.data.raw_blocks import RawBlock
 from sparkgb.core.data.row_keys import Dealer, word_hashes
 from sparkgb.core.model.statistics import STATISTIC_FOLDS, Statistics, Table, Vocabulary, groups_of
-from sparkgb.core.prepare.bin_finding import MAX_CATEGORIES, RARE_BELOW
 from sparkgb.core.prepare.categories import Counts
 from sparkgb.core.prepare.ids.label_sums import LabelSums
-from sparkgb.core.prepare.ids.out_of_fold import Fitted, OutOfFold
-from sparkgb.core.prepare.ids.repeats import Repeats, tally_repeats
-from sparkgb.core.prepare.ids.tally import Cells, Keyed, Tally
+from sparkgb.core.prepare.ids.out_of_fold import OutOfFold, Tested
+from sparkgb.core.prepare.ids.tally import ALL_GROUPS, Cells, Keyed, Tally
 
 MOST_CATEGORIES = 2**23  # of all columns; the others count as unseen
-MOST_MEANS = 8  # the heaviest classes
 
-_FEWEST_CATEGORIES = 64
+_FEWEST_CATEGORIES, _MANY_CATEGORIES = 64, 255
 _WELL_KNOWN_ROWS = 1000  # of a category, for which trees need no help
 _MOST_PAIRS = 64  # that are tried
 _MOST_PAIR_FEATURES = 64
-_PASS_BYTES = 48 * 2**20
+_MOST_PAIR_VALUES = 2**22
+_PASS_BYTES = 32 * 2**20
 _MOST_PASSES = 64
 _WORD_BYTES = 24  # as a rule
+_SCATTER = 0x9E3779B97F4A7C15 >> 11 | 1  # makes a pair's keys look random, and can be undone
+
+Columns = tuple[int, ...]  # one, or a pair
+KeysOf = Callable[[list[Columns], RawBlock], Iterator[Keyed]]
+
+logger = logging.getLogger("sparkgb")
 
 
-def is_id_column(counts: Counts, rows: int, row_weight: float) -> bool:
-    """Whether a tenth of the rows are in categories that are too rare, or too many, for bins of their own."""
-    weights = counts.most_frequent(MAX_CATEGORIES).weights
-    known = int(weights[weights >= _WELL_KNOWN_ROWS * row_weight].sum())
-    whole = int(counts.weights.sum()) if counts.is_exact else rows * row_weight
-    return (len(counts.words) >= _FEWEST_CATEGORIES or not counts.is_exact) and known < 0.9 * whole
+def is_id_column(counts: Counts) -> bool:
+    """Whether it has very many categories, or fairly many of which the rare ones hold a tenth of the rows."""
+    if len(counts.words) > _MANY_CATEGORIES or not counts.is_exact:
+        return True
+    rare = counts.rows[counts.rows < _WELL_KNOWN_ROWS]
+    return len(counts.words) >= _FEWEST_CATEGORIES and 10 * int(rare.sum()) > int(counts.rows.sum())
+
+
+class _Part(NamedTuple):
+    """What one pass found of a column or pair."""
+
+    words: pa.LargeStringArray
+    groups: np.ndarray
+    levels: np.ndarray
 
 
 class StatisticsFinder:
-    def __init__(self, rows: Reducer, labels: LabelSums) -> None:
-        tally = tally_repeats()
-        answers = rows.reduce(Together(tally, labels))
-        self._rows, self._labels = rows, labels.finish(answers[1])
-        self._repeats = Repeats.of(tally.finish(answers[0])[0])
-        self._dealer = self._repeats.dealer
+    def __init__(self, rows: Reducer, labels: LabelSums, dealer: Dealer, columns: list[int]) -> None:
+        """It makes the first pass over these columns."""
+        self._rows, self._labels, self._dealer = rows, labels, dealer
+        first = self._tally(partial(_by_columns, dealer), {(column,): 0 for column in columns})
+        self.singles = {column: OutOfFold(first[column,], labels) for column in columns}
+        self._tests = {column: own.test() for column, own in self.singles.items()}
 
-    def find(self, ids: list[int], partners: list[int], has_other_features: bool) -> Statistics:
-        """Pairs are made of the `partners`, which may include `ids`."""
-        columns = sorted({*ids, *partners})
-        first = dict(zip(columns, self._tally_columns(dict.fromkeys(columns, 0)), strict=True))
-        singles = {column: OutOfFold(cells, self._labels) for column, cells in first.items()}
-        tests = {column: own.test() for column, own in singles.items()}
-        least_rows = {column: self._least_rows(singles[column], has_other_features) for column in ids}
-        fitted = {column: singles[column].fitted(tests[column][0]) for column in ids if tests[column][1]}
-        vocabularies = {column: _vocabulary([cells.words]) for column, cells in first.items()}
-        found = Statistics(self._dealer, least_rows, vocabularies)
-        smoothings = {column: tests[column][0] for column in partners if first[column].is_whole}
-        pairs = self._pair_tables(found, singles, smoothings)
-        tables = []
-        for column, parts in self._all_parts(first, fitted).items():
-            words, groups, found_levels = zip(*parts, strict=True)
-            vocabularies[column] = _vocabulary(words)
-            codes = vocabularies[column].of_groups(np.concatenate(groups))
-            levels = np.concatenate([*(own[:-1] for own in found_levels), found_levels[0][-1:]])
-            order = np.argsort(codes)
-            tables.append(Table((column,), codes[order].astype(np.int64), levels[np.append(order, -1)]))
-        return found.with_tables([*tables, *pairs])
+    def of_columns(self, ids: list[int]) -> tuple[dict[int, Vocabulary], list[Table]]:
+        useful: dict[Columns, Tested] = {(at,): self._tests[at] for at in ids if self._tests[at].saving}
+        vocabularies, tables = {}, []
+        for columns, parts in self._completed(partial(_by_columns, self._dealer), useful).items():
+            known = vocabularies[columns[0]] = _vocabulary([part.words for part in parts])
+            tables.append(_table(columns, known.of_groups, parts))
+        return vocabularies, tables
 
-    def _least_rows(self, single: OutOfFold, has_other_features: bool) -> int | None:
-        """Trees that split on the categories themselves take each copy of a row for new evidence."""
-        if self._repeats.has_copies and has_other_features:
-            return None
-        return 2 if single.is_blind else RARE_BELOW
+    def of_pairs(self, is_wanted: Callable[[Columns], bool]) -> tuple[dict[int, Vocabulary], list[Table]]:
+        """Those that save the most, of the pairs that tell more than their two columns do."""
+        whole = [at for at, own in self.singles.items() if own.cells.is_whole and len(own.groups) > 1]
+        whole.sort(key=lambda at: (not self._tests[at].saving, -len(self.singles[at].groups)))
+        pairs = (
+            tuple(sorted((first, second))) for stop, second in enumerate(whole) for first in whole[:stop]
+        )
+        tried = list(islice(filter(is_wanted, pairs), _MOST_PAIRS))
+        vocabularies = {at: _vocabulary([self.singles[at].cells.words]) for pair in tried for at in pair}
+        keys_of = partial(_by_pairs, Statistics(self._dealer, {}, vocabularies).for_workers())
+        first = self._tally(keys_of, dict.fromkeys(tried, 0))
+        tests = {pair: self._test_pair(pair, cells, vocabularies) for pair, cells in first.items()}
+        useful: dict[Columns, Tested] = {}
+        room = _MOST_PAIR_VALUES
+        for pair in sorted(tests, key=lambda pair: -tests[pair].saving / first[pair].share):
+            values = len(tests[pair].sample.groups) / first[pair].share
+            if (
+                tests[pair].saving
+                and values <= room
+                and len(useful) < _MOST_PAIR_FEATURES // self._labels.width
+            ):
+                useful[pair], room = tests[pair], room - int(values)
+        completed = self._completed(keys_of, useful)
+        return vocabularies, [_table(pair, _unscattered, completed[pair]) for pair in sorted(useful)]
 
-    def _all_parts(self, first: dict[int, Cells], fitted: dict[int, Fitted]) -> dict[int, list[tuple]]:
-        """For each pass over a column's categories: its words, its groups and their levels."""
-        parts: dict[int, list[tuple]] = {column: [] for column in fitted}
-        latest = {column: first[column] for column in fitted}
-        for _ in range(_MOST_PASSES):
-            starts = {}
-            for column, cells in latest.items():
-                own = OutOfFold(cells, self._labels)
-                parts[column].append((cells.words, own.groups, own.levels(fitted[column])))
-                if not cells.is_whole:
-                    starts[column] = cells.stop
-            if not starts or sum(len(part[1]) for own in parts.values() for part in own) >= MOST_CATEGORIES:
+    def _test_pair(self, pair: Columns, cells: Cells, vocabularies: dict[int, Vocabulary]) -> Tested:
+        own, known = OutOfFold(cells, self._labels), []
+        if cells.is_whole and len(own.groups) == max(len(self.singles[at].groups) for at in pair):
+            return Tested(own, 1.0, 0.0)  # one column decides the other
+        digits = np.divmod(_unscattered(cells.groups), len(vocabularies[pair[1]].codes))
+        for column, codes in zip(pair, digits, strict=True):
+            groups = vocabularies[column].groups[np.argsort(vocabularies[column].codes)][codes]
+            known.append(self.singles[column].means(groups, cells.parts, self._tests[column].smoothing))
+        return own.test(known)
+
+    def _completed(self, keys_of: KeysOf, tests: dict[Columns, Tested]) -> dict[Columns, list[_Part]]:
+        """With further passes for the categories that the first had no room for."""
+        fitted = {columns: test.sample.fitted(test.smoothing) for columns, test in tests.items()}
+        parts: dict[Columns, list[_Part]] = {columns: [] for columns in tests}
+        latest = {columns: test.sample for columns, test in tests.items()}
+        while latest:
+            for columns, own in latest.items():
+                parts[columns].append(_Part(own.cells.words, own.groups, own.levels(fitted[columns])))
+            starts = {columns: own.cells.stop for columns, own in latest.items() if not own.cells.is_whole}
+            found = sum(len(part.groups) for own in parts.values() for part in own)
+            if starts and (found >= MOST_CATEGORIES or max(map(len, parts.values())) == _MOST_PASSES):
+                logger.warning("only %d categories get statistics, and the others count as unseen", found)
                 break
-            latest = dict(zip(starts, self._tally_columns(starts), strict=True))
+            latest = {
+                at: OutOfFold(cells, self._labels) for at, cells in self._tally(keys_of, starts).items()
+            }
         return parts
 
-    def _pair_tables(
-        self, found: Statistics, singles: dict[int, OutOfFold], smoothings: dict[int, float]
-    ) -> list[Table]:
-        """Those that save the most, of the pairs that fit one pass and tell more than their columns do."""
-        pairs = _pairs_to_try(
-            {column: len(singles[column].groups) for column in smoothings}, found.least_rows
-        )
-        if not pairs:
-            return []
-        keys_of = partial(_by_pairs, found.for_workers(), pairs)
-        tested = []
-        for pair, cells in zip(pairs, self._tally(keys_of, [0] * len(pairs), 0), strict=True):
-            if not cells.is_whole:
-                continue
-            own, known = OutOfFold(cells, self._labels), []
-            if len(own.groups) == max(len(singles[column].groups) for column in pair):
-                continue  # one column decides the other
-            digits = np.divmod(cells.groups, len(found.vocabularies[pair[1]].codes))
-            for column, codes in zip(pair, digits, strict=True):
-                vocabulary = found.vocabularies[column]
-                groups = vocabulary.groups[np.argsort(vocabulary.codes)][codes]
-                known.append(singles[column].means(groups, cells.parts, smoothings[column]))
-            smoothing, saving = own.test(known)
-            if saving:
-                tested.append((-saving, Table(pair, own.groups, own.levels(own.fitted(smoothing)))))
-        best = sorted(tested, key=lambda test: test[0])[: _MOST_PAIR_FEATURES // self._labels.width]
-        return sorted((table for _, table in best), key=lambda table: table.columns)
-
-    def _tally_columns(self, starts: dict[int, int]) -> list[Cells]:
-        return self._tally(partial(_by_columns, self._dealer, list(starts)), [*starts.values()], _WORD_BYTES)
-
-    def _tally(
-        self, keys_of: Callable[[RawBlock], Iterator[Keyed]], starts: list[int], word_bytes: int
-    ) -> list[Cells]:
+    def _tally(self, keys_of: KeysOf, starts: dict[Columns, int]) -> dict[Columns, Cells]:
+        if not starts:
+            return {}
         labels = self._labels
-        cell_bytes = (8 + 8 * labels.width + word_bytes) * len(starts)
-        limit = max(_PASS_BYTES // cell_bytes, 64 * STATISTIC_FOLDS)
+        cell_bytes = sum(8 + 8 * labels.width + _WORD_BYTES * (len(columns) == 1) for columns in starts)
+        limit = max(_PASS_BYTES // cell_bytes, 128 * STATISTIC_FOLDS)
         size = min(limit, labels.rows) * cell_bytes + 4096 * len(starts)
-        return self._rows.reduce(Tally(keys_of, labels.integers, labels.width, starts, limit, size))
-
-
-def _pairs_to_try(categories: dict[int, int], ids: Collection[int]) -> list[tuple[int, int]]:
-    """Those with an ID column, since trees soon learn any other. The most categories go first."""
-    widest = sorted((at for at in categories if categories[at] > 1), key=lambda at: -categories[at])
-    pairs = ((first, second) for stop, second in enumerate(widest) for first in widest[:stop])
-    return [
-        (min(pair), max(pair))
-        for pair in islice((x for x in pairs if x[0] in ids or x[1] in ids), _MOST_PAIRS)
-    ]
+        tally = Tally(
+            partial(keys_of, [*starts]), labels.integers, labels.width, [*starts.values()], limit, size
+        )
+        return dict(zip(starts, self._rows.reduce(tally), strict=True))
 
 
 def _vocabulary(parts: Sequence[pa.LargeStringArray]) -> Vocabulary:
@@ -147,12 +140,23 @@ def _vocabulary(parts: Sequence[pa.LargeStringArray]) -> Vocabulary:
     return Vocabulary.of(words.take(pc.sort_indices(words)))
 
 
-def _by_columns(dealer: Dealer, columns: list[int], raw: RawBlock) -> Iterator[Keyed]:
+def _table(columns: Columns, to_keys: Callable[[np.ndarray], np.ndarray], parts: list[_Part]) -> Table:
+    keys = to_keys(np.concatenate([part.groups for part in parts])).astype(np.int64)
+    levels = np.concatenate([*(part.levels[:-1] for part in parts), parts[0].levels[-1:]])
+    order = np.argsort(keys)
+    return Table(columns, keys[order], levels[np.append(order, -1)])
+
+
+def _by_columns(dealer: Dealer, listed: list[Columns], raw: RawBlock) -> Iterator[Keyed]:
     folds = dealer.folds(raw.features, raw.label, STATISTIC_FOLDS)
-    for column in map(raw.features.text.__getitem__, columns):
+    for column in (raw.features.text[at] for (at,) in listed):
         yield Keyed(groups_of(word_hashes(column.words))[column.codes], folds, column)
 
 
-def _by_pairs(statistics: Statistics, pairs: list[tuple[int, int]], raw: RawBlock) -> Iterator[Keyed]:
+def _by_pairs(statistics: Statistics, pairs: list[Columns], raw: RawBlock) -> Iterator[Keyed]:
     folds = statistics.dealer.folds(raw.features, raw.label, STATISTIC_FOLDS)
-    return (Keyed(keys, folds) for keys in statistics.keys(raw.features, pairs))
+    return (Keyed(keys * _SCATTER % ALL_GROUPS, folds) for keys in statistics.keys(raw.features, pairs))
+
+
+def _unscattered(groups: np.ndarray) -> np.ndarray:
+    return groups * pow(_SCATTER, -1, ALL_GROUPS) % ALL_GROUPS

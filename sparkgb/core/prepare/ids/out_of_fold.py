@@ -14,6 +14,7 @@ from sparkgb.core.prepare.ids.tally import Cells
 _SMOOTHINGS = (0.25, 1.0, 4.0, 16.0, 64.0)  # rows at the overall mean that are added to each category
 _LEVELS = 128  # of a mean
 _LEAST_Z = 3.0  # standard deviations by which a statistic must beat chance
+_LEAST_SHARE = 0.002  # of the error left by known predictions; a fainter feature only distracts the trees
 _COUNT_EDGES = np.concatenate([[0.5, 1.5], 2.5 * np.cumprod([1.0, *[1.5] * 56])])
 _AT_A_TIME = 2**15  # categories
 
@@ -25,11 +26,17 @@ class Fitted(NamedTuple):
     edges: list[np.ndarray]  # for each mean
 
 
+class Tested(NamedTuple):
+    sample: "OutOfFold"
+    smoothing: float  # the best
+    saving: float  # of squared error, out of fold; 0 if chance could explain it
+
+
 class OutOfFold:
     """A cell is a category's rows in one fold. Its out-of-fold mean is that of the category's other cells."""
 
     def __init__(self, cells: Cells, labels: LabelSums) -> None:
-        self._cells, self._labels = cells, labels
+        self.cells, self._labels = cells, labels
         is_first = np.diff(cells.groups, prepend=-1) != 0
         self.groups, self.category = cells.groups[is_first], np.cumsum(is_first) - 1
         self._totals = np.add.reduceat(cells.sums, np.flatnonzero(is_first))
@@ -38,39 +45,35 @@ class OutOfFold:
 
     @property
     def is_blind(self) -> bool:
-        """Whether most categories that have several rows have them all in one fold."""
-        others = self._others[0]
-        return exact.total(self._weight * (others > 0)) < exact.total(self._weight * (self._weight > 1.5)) / 2
+        """Whether most rows are in categories that have all their rows in one fold."""
+        return exact.total(self._weight * (self._others[0] > 0)) < exact.total(self._weight) / 2
 
     def means(self, groups: np.ndarray, folds: np.ndarray, smoothing: float) -> np.ndarray:
         """The out-of-fold means of these cells, which must have rows."""
-        keys = self._cells.groups * STATISTIC_FOLDS + self._cells.parts
+        keys = self.cells.groups * STATISTIC_FOLDS + self.cells.parts
         return _smoothed(*self._others, smoothing)[np.searchsorted(keys, groups * STATISTIC_FOLDS + folds)]
 
-    def test(self, known: Sequence[np.ndarray] = ()) -> tuple[float, float]:
-        """The best smoothing, and the squared error that it saves out of fold; 0 if chance could do that.
-
-        Only what the `known` predictions of the cells leave unexplained counts.
-        """
+    def test(self, known: Sequence[np.ndarray] = ()) -> Tested:
+        """Only what the `known` predictions of the cells leave unexplained counts."""
         basis: list[np.ndarray] = []
         for values in known:
             basis.append(self._beyond(values, basis))
-        with np.errstate(invalid="ignore"):
-            errors = self._weight * self._beyond(np.nan_to_num(self._sums / self._weight), basis)
+        errors = self._weight * self._beyond(self._sums / self._weight, basis)
         best = 0.0, 0.0, _SMOOTHINGS[0]
         for smoothing in _SMOOTHINGS:
             means = self._beyond(_smoothed(*self._others, smoothing), basis)
             terms = exact.sum_of_rows((means * errors).T)
-            if (match := exact.total(terms)) > 0:
+            if (match := exact.total(terms)) > 1e-100:
                 # Each two cells of a category meet twice, which doubles the variance.
                 z = match / math.sqrt(2 * exact.total(terms * terms))
                 best = max(best, (match * match / exact.total(self._weight * means * means), z, smoothing))
         saving, z, smoothing = best
-        return smoothing, saving if z > _LEAST_Z else 0.0
+        least = _LEAST_SHARE * exact.total(errors * errors / self._weight) if known else 0.0
+        return Tested(self, smoothing, saving if z > _LEAST_Z and saving > least else 0.0)
 
     def fitted(self, smoothing: float) -> Fitted:
         means = _smoothed(*self._others, smoothing)
-        return Fitted(smoothing, [_edges(own, self._cells.sums[:, 0]) for own in means.T])
+        return Fitted(smoothing, [_edges(own, self.cells.sums[:, 0]) for own in means.T])
 
     def levels(self, fitted: Fitted) -> np.ndarray:
         """As a Table has them."""
@@ -78,7 +81,7 @@ class OutOfFold:
         for start in range(0, len(self._totals), _AT_A_TIME):
             sums = self._totals[start : start + _AT_A_TIME, None].repeat(STATISTIC_FOLDS + 1, axis=1)
             own = slice(*np.searchsorted(self.category, [start, start + _AT_A_TIME]))
-            sums[self.category[own] - start, self._cells.parts[own]] -= self._cells.sums[own]
+            sums[self.category[own] - start, self.cells.parts[own]] -= self.cells.sums[own]
             parts.append(self._levels_of(sums, fitted))
         unseen = np.zeros((1, STATISTIC_FOLDS + 1, width), np.int64)
         return np.concatenate([*parts, self._levels_of(unseen, fitted)])

@@ -30,7 +30,7 @@ _LEAST_WAITING = 2**14  # rows that are gathered before they are sorted
 class Keyed(NamedTuple):
     """A block's rows, for one tally."""
 
-    groups: np.ndarray  # a row with -1 is left out
+    groups: np.ndarray
     parts: np.ndarray
     column: Text | None = None  # if the groups are the hashes of its words, which are then collected too
 
@@ -48,6 +48,11 @@ class Cells(NamedTuple):
     @property
     def parts(self) -> np.ndarray:
         return self.keys & (2**PART_BITS - 1)
+
+    @property
+    def share(self) -> float:
+        """Of all groups, if those are hashes and the tally began with the first."""
+        return self.stop / ALL_GROUPS
 
     @property
     def is_whole(self) -> bool:
