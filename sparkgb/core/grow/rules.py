@@ -95,10 +95,9 @@ class Rules:
         rows = self.weight / self.row_weight
         chance_gain *= min(rows / _HANDFUL, 1.0)
         mean_size, mean_square = totals.residual / self.weight, totals.square / self.weight
-        shrinkage = self.split_shrinkage
-        if self.has_fading_shrinkage and start_noise:  # labels that a model explains well have little noise
-            least = min(max(250 / rows, 0.04), 0.16)  # but a small table is soon learnt by heart
-            shrinkage *= math.sqrt(min(max(mean_square / start_noise, least), 1.0))
+        noise_left = min(mean_square / start_noise, 1.0) if self.has_fading_shrinkage and start_noise else 1.0
+        # Labels that a model explains well have little noise, but a small table is soon learnt by heart.
+        shrinkage = self.split_shrinkage * math.sqrt(max(noise_left, min(max(250 / rows, 0.04), 0.16)))
         has_tails = (
             self.may_have_outliers and rows >= _HANDFUL and mean_size * mean_size < _TAILS * mean_square
         )
@@ -122,6 +121,7 @@ class Rules:
             chance_growth=self.counts_events / value_scale,
             half_trust_gain=shrinkage * chance_gain * gradients.residual_scale * value_scale,
             square_scale=exact.integer_scale(squares) if has_tails else 0.0,
+            noise_left=noise_left,
         )
 
     def allowed(self, round_key: np.ndarray, paths: np.ndarray, used: list[frozenset[int]]) -> np.ndarray:

@@ -21,6 +21,7 @@ from sparkgb.core.grow.split_search import Limits
 from sparkgb.core.grow.stats import HESSIAN, RESIDUAL
 
 _USUAL_SHARE = 0.9  # of the rows, in leaves whose noise is at most the usual
+_NEARLY_NONE = 0.1  # of the label's variance
 _GROSS = 300.0  # times the squared residuals of all usual rows
 
 
@@ -85,7 +86,9 @@ def trust_by_own_rows(
     trust = gains / (gains + pooled * (limits.half_trust_gain / limits.chance_gain))
     # Shared among its neighbours, a gross outlier would spoil all their predictions.
     gross = spread[taken] / (usual * hessian[0] * _GROSS)
-    return np.maximum(trust * np.maximum(1 - 2 * of_few_rows, 0), 1 - 1 / (1 + gross * gross))
+    # Where nearly all is explained, the largest residuals are as a rule those of the largest labels.
+    plain = trust_by_all_rows(trees, taken, limits) * max(1 - limits.noise_left / _NEARLY_NONE, 0.0)
+    return np.max([trust * (1 - 2 * of_few_rows), 1 - 1 / (1 + gross * gross), plain], axis=0)
 
 
 def shrunk(trees: GrowingTrees, taken: np.ndarray, values: np.ndarray, trust: np.ndarray) -> np.ndarray:

@@ -37,6 +37,7 @@ class Limits(NamedTuple):
     chance_growth: float  # the share by which that grows for each unit of a node's mean residual
     half_trust_gain: float  # the gain at which a split is trusted by half; 0 to trust all
     square_scale: float  # turns squared residuals into integers; 0 unless their tails are heavy
+    noise_left: float  # the mean squared residual as a share of the base score's; 1 if that is not followed
 
 
 class Nodes(NamedTuple):

@@ -25,6 +25,7 @@ from sparkgb.core.prepare.counting import CountRows, DataInfo
 from sparkgb.core.prepare.edges import with_levels
 from sparkgb.core.prepare.ids.id_columns import StatisticsFinder, is_id_column
 from sparkgb.core.prepare.ids.label_sums import label_sums
+from sparkgb.core.prepare.ids.out_of_fold import Tested
 from sparkgb.core.prepare.ids.repeats import Repeats, find_repeats
 from sparkgb.core.prepare.row_views import View, ViewedRows
 
@@ -102,16 +103,20 @@ class Prepared:
             classes = self.classes.words.to_pylist()[1:]
         labels, dealer = label_sums(self.rows, self.info, classes, link), self.repeats.dealer
         finder = StatisticsFinder(self.rows, labels, dealer, [*self.categories] if with_pairs else self._ids)
-        own_bins = {column: self._own_bins(column, finder.singles[column].is_blind) for column in self._ids}
+        own_bins = {column: self._own_bins(finder.tests[column]) for column in self._ids}
         (known, singles), (paired, pairs) = finder.of_columns(self._ids), finder.of_pairs(is_wanted)
         return Statistics(dealer, own_bins, paired | known).with_tables([*singles, *pairs])
 
-    def _own_bins(self, column: int, is_blind: bool) -> OwnBins:
+    def _own_bins(self, test: Tested) -> OwnBins:
         """Trees that split on the categories themselves take each copy of a row for new evidence."""
         repeats = self.repeats
-        if is_blind and repeats.has_many_twins and (repeats.may_be_a_lookup or not repeats.has_copies):
+        if (
+            test.sample.is_blind
+            and repeats.has_many_twins
+            and (repeats.may_be_a_lookup or not repeats.has_copies)
+        ):
             return OwnBins(2, MAX_BINS - 1)  # the ID decides the other features, and so has no statistics
-        return OwnBins(RARE_BELOW, 0 if repeats.has_copies else MAX_CATEGORIES)
+        return OwnBins(RARE_BELOW, MAX_CATEGORIES if test.saving or not repeats.has_copies else 0)
 
 
 class FirstPass(Together):

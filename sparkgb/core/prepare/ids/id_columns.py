@@ -25,6 +25,7 @@ _FEWEST_CATEGORIES, _MANY_CATEGORIES = 64, 255
 _WELL_KNOWN_ROWS = 1000  # of a category, for which trees need no help
 _MOST_PAIRS = 64  # that are tried
 _MOST_PAIR_FEATURES = 64
+_FEWEST_PAIR_VALUES = 1000  # trees learn fewer more exactly from the columns, given ten rows for each
 _MOST_PAIR_VALUES = 2**22
 _PASS_BYTES = 32 * 2**20
 _MOST_PASSES = 64
@@ -58,11 +59,11 @@ class StatisticsFinder:
         """It makes the first pass over these columns."""
         self._rows, self._labels, self._dealer = rows, labels, dealer
         first = self._tally(partial(_by_columns, dealer), {(column,): 0 for column in columns})
-        self.singles = {column: OutOfFold(first[column,], labels) for column in columns}
-        self._tests = {column: own.test() for column, own in self.singles.items()}
+        self._singles = {column: OutOfFold(first[column,], labels) for column in columns}
+        self.tests = {column: own.test() for column, own in self._singles.items()}
 
     def of_columns(self, ids: list[int]) -> tuple[dict[int, Vocabulary], list[Table]]:
-        useful: dict[Columns, Tested] = {(at,): self._tests[at] for at in ids if self._tests[at].saving}
+        useful: dict[Columns, Tested] = {(at,): self.tests[at] for at in ids if self.tests[at].saving}
         vocabularies, tables = {}, []
         for columns, parts in self._completed(partial(_by_columns, self._dealer), useful).items():
             known = vocabularies[columns[0]] = _vocabulary([part.words for part in parts])
@@ -71,13 +72,13 @@ class StatisticsFinder:
 
     def of_pairs(self, is_wanted: Callable[[Columns], bool]) -> tuple[dict[int, Vocabulary], list[Table]]:
         """Those that save the most, of the pairs that tell more than their two columns do."""
-        whole = [at for at, own in self.singles.items() if own.cells.is_whole and len(own.groups) > 1]
-        whole.sort(key=lambda at: (not self._tests[at].saving, -len(self.singles[at].groups)))
+        whole = [at for at, own in self._singles.items() if own.cells.is_whole and len(own.groups) > 1]
+        whole.sort(key=lambda at: (not self.tests[at].saving, -len(self._singles[at].groups)))
         pairs = (
             tuple(sorted((first, second))) for stop, second in enumerate(whole) for first in whole[:stop]
         )
         tried = list(islice(filter(is_wanted, pairs), _MOST_PAIRS))
-        vocabularies = {at: _vocabulary([self.singles[at].cells.words]) for pair in tried for at in pair}
+        vocabularies = {at: _vocabulary([self._singles[at].cells.words]) for pair in tried for at in pair}
         keys_of = partial(_by_pairs, Statistics(self._dealer, {}, vocabularies).for_workers())
         first = self._tally(keys_of, dict.fromkeys(tried, 0))
         tests = {pair: self._test_pair(pair, cells, vocabularies) for pair, cells in first.items()}
@@ -96,12 +97,14 @@ class StatisticsFinder:
 
     def _test_pair(self, pair: Columns, cells: Cells, vocabularies: dict[int, Vocabulary]) -> Tested:
         own, known = OutOfFold(cells, self._labels), []
-        if cells.is_whole and len(own.groups) == max(len(self.singles[at].groups) for at in pair):
-            return Tested(own, 1.0, 0.0)  # one column decides the other
+        is_nested = len(own.groups) == max(len(self._singles[at].groups) for at in pair)
+        is_plain = len(own.groups) < min(_FEWEST_PAIR_VALUES, self._labels.rows / 10)
+        if cells.is_whole and (is_nested or is_plain):
+            return Tested(own, 1.0, 0.0)
         digits = np.divmod(_unscattered(cells.groups), len(vocabularies[pair[1]].codes))
         for column, codes in zip(pair, digits, strict=True):
             groups = vocabularies[column].groups[np.argsort(vocabularies[column].codes)][codes]
-            known.append(self.singles[column].means(groups, cells.parts, self._tests[column].smoothing))
+            known.append(self._singles[column].means(groups, cells.parts, self.tests[column].smoothing))
         return own.test(known)
 
     def _completed(self, keys_of: KeysOf, tests: dict[Columns, Tested]) -> dict[Columns, list[_Part]]:
