@@ -45,6 +45,17 @@ WORKING_REGRESSION = [
     Listed("ISLR/College", "Outstate"),
     Listed("causaldata/scorecard", "earnings_med", "unitid"),
     Listed("plyr/baseball", "hr"),
+    Listed("AER/NMES1988", "visits"),
+    Listed("Ecdat/BudgetFood", "wfood"),
+    Listed("openintro/mlb_teams", "home_attendance"),
+    Listed("dslabs/gapminder", "life_expectancy"),
+    Listed("wooldridge/airfare", "fare", "lfare", "id"),
+    Listed("wooldridge/catholic", "math12", "id"),
+    Listed("Ecdat/Males", "wage", codes="nr"),
+    Listed("openintro/epa2021", "comb_mpg", "city_mpg hwy_mpg guzzler"),
+    Listed("mlmRev/egsingle", "math", codes="schoolid childid"),
+    Listed("wooldridge/fertil2", "children", "ceb"),
+    Listed("stevedata/anes_partytherms", "therm_dem", "uid therm_bmp mpti"),
 ]
 WORKING_CLASSIFICATION = [
     Listed("modeldata/attrition", "Attrition"),
@@ -69,21 +80,6 @@ WORKING_CLASSIFICATION = [
     Listed("dplyr/storms", "status", "category"),
     Listed("Ecdat/Fishing", "mode", "price catch"),
     Listed("carData/BEPS", "vote"),
-]
-SET_ASIDE_REGRESSION = [
-    Listed("AER/NMES1988", "visits"),
-    Listed("Ecdat/BudgetFood", "wfood"),
-    Listed("openintro/mlb_teams", "home_attendance"),
-    Listed("dslabs/gapminder", "life_expectancy"),
-    Listed("wooldridge/airfare", "fare", "lfare", "id"),
-    Listed("wooldridge/catholic", "math12", "id"),
-    Listed("Ecdat/Males", "wage", codes="nr"),
-    Listed("openintro/epa2021", "comb_mpg", "city_mpg hwy_mpg guzzler"),
-    Listed("mlmRev/egsingle", "math", codes="schoolid childid"),
-    Listed("wooldridge/fertil2", "children", "ceb"),
-    Listed("stevedata/anes_partytherms", "therm_dem", "uid therm_bmp mpti"),
-]
-SET_ASIDE_CLASSIFICATION = [
     Listed("AER/HealthInsurance", "insurance"),
     Listed("DAAG/dengue", "NoYes"),
     Listed("Ecdat/HI", "whi"),
@@ -95,6 +91,36 @@ SET_ASIDE_CLASSIFICATION = [
     Listed("carData/Chile", "vote"),
     Listed("Stat2Data/Kershaw", "Class", "Outcome Result Swing Time ABEvent"),
     Listed("openintro/birds", "effect", "remarks date opid"),
+]
+SET_ASIDE_REGRESSION = [
+    Listed("modeldata/Sacramento", "price"),
+    Listed("wooldridge/wage2", "wage", "lwage"),
+    Listed("ISLR/Wage", "wage", "logwage"),
+    Listed("mosaicData/Weather", "avg_humidity", "date high_humidity low_humidity precip"),
+    Listed("wooldridge/gpa2", "colgpa"),
+    Listed("crch/RainIbk", "rain"),
+    Listed("wooldridge/k401ksubs", "nettfa"),
+    Listed(
+        "openintro/loans_full_schema",
+        "interest_rate",
+        "grade sub_grade installment balance paid_total paid_principal paid_interest",
+    ),
+    Listed("COUNT/rwm5yr", "docvis", codes="id"),
+    Listed("mlmRev/star", "math", "read", "id sch tch"),
+    Listed("ratdat/complete", "weight", "record_id", "plot_id"),
+]
+SET_ASIDE_CLASSIFICATION = [
+    Listed("openintro/bdims", "sex"),
+    Listed("wooldridge/loanapp", "approve", "action reject"),
+    Listed("carData/CES11", "abortion", "id"),
+    Listed("carData/Arrests", "released"),
+    Listed("modeldata/stackoverflow", "Remote"),
+    Listed("lme4/VerbAgg", "r2", "resp", "id"),
+    Listed("modeldata/taxi", "tip"),
+    Listed("wooldridge/labsup", "worked", "weeks hours labinc faminc"),
+    Listed("Stat2Data/Hawks", "Species", "CaptureTime ReleaseTime BandNumber"),
+    Listed("Ecdat/Cracker", "choice", codes="id"),
+    Listed("openintro/yrbss", "grade"),
 ]
 
 

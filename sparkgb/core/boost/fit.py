@@ -218,6 +218,7 @@ class Fit:
             min_child_weight=chosen.min_child_weight,
             largest_leaf=self._loss.largest_leaf(chosen),
             layout=binning.layout,
+            first_statistic=int((binning.origins[: binning.layout.numeric] < width).sum()),
             has_sparse=info.has_sparse,
             directions=directions,
             leanings=constraints.leanings(directions, list(means), binning),

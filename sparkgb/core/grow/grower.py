@@ -20,7 +20,7 @@ from sparkgb.core.grow.leaf_sums import SumLeaves
 from sparkgb.core.grow.nodes import GrowingTrees
 from sparkgb.core.grow.rules import Rules
 from sparkgb.core.grow.split_requests import FindSplits, Pool, Search, SumHistograms
-from sparkgb.core.grow.split_search import Limits, Nodes, leaf_scores, leaf_values
+from sparkgb.core.grow.split_search import STATISTIC_HANDICAP, Limits, Nodes, leaf_scores, leaf_values
 from sparkgb.core.grow.stats import HESSIAN
 from sparkgb.core.model.trees import MAX_DEPTH
 
@@ -108,6 +108,8 @@ class _Grower:
         )
         summing = SumHistograms(self._gradients, so_far, built.astype(np.int32), rules.layout.bins)
         best, nodes["sums"][batch] = self._rows.reduce(FindSplits(summing, search))
+        is_statistic = (self._limits.first_statistic <= best.feature) & (best.feature < rules.layout.numeric)
+        best.gain[is_statistic] /= STATISTIC_HANDICAP
         for name, found in best._asdict().items():
             nodes[name][batch] = found
         unsplit = batch[(best.gain <= 0) | (nodes["depth"][batch] >= rules.max_depth)]

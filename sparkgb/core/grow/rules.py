@@ -57,6 +57,7 @@ class Rules:
     min_child_weight: float
     largest_leaf: float
     layout: Layout
+    first_statistic: int  # of the numeric features
     has_sparse: bool
     directions: np.ndarray  # int64, by numeric feature: -1, 0 or 1
     leanings: np.ndarray  # the same, and also where only each split by itself must go one way
@@ -82,8 +83,15 @@ class Rules:
         asked, stats = self.asked, gradients.layout
         hessian = totals.hessian / gradients.trees
         row_hessian = self.row_weight * hessian / self.weight
+        mean_size, mean_square = totals.residual / self.weight, totals.square / self.weight
+        noise_left = min(mean_square / start_noise, 1.0) if self.has_fading_shrinkage and start_noise else 1.0
         # Defaults count in rows of mean weight, and shrink with the total hessian so as to flatten no model.
-        unit = min(self.row_weight, hessian / 100)
+        unit = hessian / 100
+        if (
+            self.counts_events and gradients.trees == 1
+        ):  # but not as it falls: a small table would get too sure
+            unit /= max(noise_left, 1e-9)
+        unit = min(self.row_weight, unit)
         reg_lambda, min_hessian = self.reg_lambda, self.min_child_weight
         if asked.reg_lambda is None:
             reg_lambda *= unit
@@ -94,8 +102,6 @@ class Rules:
         # A handful of rows is meant to be fitted.
         rows = self.weight / self.row_weight
         chance_gain *= min(rows / _HANDFUL, 1.0)
-        mean_size, mean_square = totals.residual / self.weight, totals.square / self.weight
-        noise_left = min(mean_square / start_noise, 1.0) if self.has_fading_shrinkage and start_noise else 1.0
         # Labels that a model explains well have little noise, but a small table is soon learnt by heart.
         shrinkage = self.split_shrinkage * math.sqrt(max(noise_left, min(max(250 / rows, 0.04), 0.16)))
         has_tails = (
@@ -122,6 +128,7 @@ class Rules:
             half_trust_gain=shrinkage * chance_gain * gradients.residual_scale * value_scale,
             square_scale=exact.integer_scale(squares) if has_tails else 0.0,
             noise_left=noise_left,
+            first_statistic=self.first_statistic,
         )
 
     def allowed(self, round_key: np.ndarray, paths: np.ndarray, used: list[frozenset[int]]) -> np.ndarray:

@@ -14,6 +14,9 @@ from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.exact import log_of, sum_of_rows
 from sparkgb.core.grow.stats import HESSIAN, RESIDUAL
 
+# A statistic is a noisy summary of much that other features say exactly. It must beat them clearly.
+STATISTIC_HANDICAP = 0.25
+
 _BITS_PER_NAT = 1.4426950408889634
 _ROUNDING = 1e-12  # a gain below this share of the parent's score is noise from the floats
 _FEW_BINS = 16  # of a feature, which are searched as soon as their ceiling is found
@@ -38,6 +41,7 @@ class Limits(NamedTuple):
     half_trust_gain: float  # the gain at which a split is trusted by half; 0 to trust all
     square_scale: float  # turns squared residuals into integers; 0 unless their tails are heavy
     noise_left: float  # the mean squared residual as a share of the base score's; 1 if that is not followed
+    first_statistic: int  # the numeric features from here on are statistics of categories
 
 
 class Nodes(NamedTuple):
@@ -307,6 +311,7 @@ def _search_numeric(
             gain, cut, side = _best_cut(
                 own[:-1], own[-1], total, bounds[node], directions[feature], limits, scratch, to_beat
             )
+            gain *= STATISTIC_HANDICAP if feature >= limits.first_statistic else 1.0
             to_beat = max(to_beat, gain)
             if gain > gains[node] or (gain == gains[node] > 0 and feature < features[node]):
                 gains[node], features[node], best_cut, missing_left = gain, feature, cut, side

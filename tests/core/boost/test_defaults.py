@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_breast_cancer, make_blobs
 from sklearn.metrics import roc_auc_score
 
 from tests.data import held_out_loss, messy, names_of, of_matrix, partitions_of, train
@@ -97,3 +97,9 @@ def test_labels_that_are_mostly_zero_are_not_fitted_one_by_one(share):
     label = (random.random(20_000) < chance) * random.gamma(2, 1, 20_000)
     booster = train(of_matrix(x, label).slice(0, 10_000), rounds=100)
     assert held_out_loss(booster, of_matrix(x, 2 * chance).slice(10_000)) < 0.2 * label.std()
+
+
+def test_a_small_table_that_can_be_separated_does_not_make_the_model_too_sure():
+    table = of_matrix(*load_breast_cancer(return_X_y=True)).take(np.random.default_rng(0).permutation(569))
+    booster = train(table.slice(0, 400), True, rounds=100)
+    assert np.abs(booster.scores(table)).max() < 9 and held_out_loss(booster, table.slice(400)) < 0.13

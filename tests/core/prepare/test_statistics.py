@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,7 @@ from sparkgb.core.boost.settings import Settings
 from sparkgb.core.data import raw_blocks, tables
 from sparkgb.core.model.statistics import STATISTIC_FOLDS
 from sparkgb.core.prepare.ids import id_columns
-from tests.data import as_vectors, held_out_loss, names_of, partitions_of, purchases, train
+from tests.data import as_vectors, held_out_loss, names_of, partitions_of, purchases, run, train
 
 
 def split(table):
@@ -318,3 +319,13 @@ def test_labels_of_any_size_get_the_same_statistics(unit):
     scaled = rows.set_column(3, "label", [rows["label"].to_numpy() * unit])
     for found, expected in zip(*(train(own).statistics.tables for own in (scaled, rows)), strict=True):
         np.testing.assert_array_equal(found.levels, expected.levels)
+
+
+def test_saved_statistics_keep_their_predictions_and_their_folds():
+    saved, rows = Path(__file__).parents[2] / "saved", purchases(1200)
+    booster = Booster.from_json((saved / "model-2-statistics.json").read_text())
+    expected = json.loads((saved / "model-2-statistics-predictions.json").read_text())
+    assert booster.predict(rows.slice(0, 24)).tolist() == expected
+    # Rows that met their own labels would be fitted better than they are out of fold.
+    in_sample = held_out_loss(booster, rows) ** 2 / 2
+    assert run(rows, rounds=0, initial=booster)[1].objective[0] > 1.05 * in_sample
