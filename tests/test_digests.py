@@ -24,7 +24,7 @@ from sparkgb import (
 from sparkgb.core.boost import checkpoint
 from sparkgb.core.boost.local import LocalEngine
 from sparkgb.core.boost.training import train
-from tests.data import as_vectors, messy
+from tests.data import as_vectors, messy, purchases
 
 pytestmark = pytest.mark.floor
 
@@ -141,6 +141,10 @@ CASES = {
         ]
     },
     "validation tolerance": (gbt(maxIter=30, validationTol=0.05), with_roles(0, "validation")),
+    "statistics": (gbt(), purchases(3000)),
+    "statistics of classes": (gbt(GBTClassifier, classWeight="balanced"), purchases(3000, classes=3)),
+    "heavy tails": (gbt(), messy().set_column(4, "label", [np.where(ROW % 50, ROW % 7, ROW) * 1.0])),
+    "auto tune": (gbt(autoTune=True), messy()),
     "adaboost": (AdaBoostClassifier(maxIter=6), messy(classes=2)),
     "samme": (AdaBoostClassifier(maxIter=4, maxDepth=2, stepSize=0.5), with_roles(3, "weight")),
     "regression forest": (RandomForestRegressor(numTrees=3), messy()),

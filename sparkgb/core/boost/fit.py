@@ -33,6 +33,7 @@ from sparkgb.core.model.predictor import Predictor
 from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import Tree
 from sparkgb.core.prepare.binner import Binner
+from sparkgb.core.prepare.encoding import binning_with, statistics_of
 from sparkgb.core.prepare.preparation import Prepared
 
 _LARGEST_HISTOGRAM = 2**30
@@ -62,7 +63,7 @@ class Fit:
             views=prepared.views,
             info=prepared.info,
             statistics=statistics and statistics.for_workers(),
-            binning=prepared.binning_with(statistics, self._problem) if statistics else prepared.binning,
+            binning=binning_with(prepared, statistics, self._problem) if statistics else prepared.binning,
             classes=self._classes,
             scores=self._scores,
             earlier=Predictor(self._earlier.trees, self._earlier.start) if self._earlier else None,
@@ -131,7 +132,7 @@ class Fit:
         asked = self._settings.statistics
         if self._settings.method != BOOSTING or asked == NONE:
             return None
-        return self._prepared.statistics(self._loss.link, asked == PAIRS, self._problem)
+        return statistics_of(self._prepared, self._loss.link, asked == PAIRS, self._problem)
 
     def _choose(self, rows: TrainingRows) -> Chosen:
         if self._resumed and self._resumed.chosen:

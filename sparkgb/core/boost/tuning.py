@@ -16,7 +16,6 @@ from sparkgb.core.boost.fit import Fit
 from sparkgb.core.boost.metrics import METRICS
 from sparkgb.core.boost.progress import Progress
 from sparkgb.core.boost.settings import Settings
-from sparkgb.core.data.row_keys import Dealer
 from sparkgb.core.prepare.ids.repeats import FEWEST_ROWS
 from sparkgb.core.prepare.preparation import Prepared
 from sparkgb.core.prepare.row_views import AllForTraining, Sampled
@@ -111,18 +110,13 @@ def _searched(prepared: Prepared, seed: int) -> Prepared | str:
     """The rows of the trials, or why there are none."""
     rows, validation_rows = prepared.info.rows, prepared.info.validation_rows
     share = min(max(_SEARCHED_ROWS / rows, _LEAST_SHARE), 1.0)
+    shares = share * (1 - _HELD_OUT), share * _HELD_OUT, 1.0
     if validation_rows:
-        most = max(share * rows, _SEARCHED_ROWS) / validation_rows
-        found = (
-            prepared
-            if min(share, most) >= 1
-            else prepared.viewed(Sampled(Dealer(True), seed, share, 0.0, most))
-        )
-    elif prepared.repeats.distinct >= FEWEST_ROWS:
-        found = prepared.viewed(
-            Sampled(prepared.repeats.dealer, seed, share * (1 - _HELD_OUT), share * _HELD_OUT)
-        )
-    else:
+        shares = share, 0.0, max(share * rows, _SEARCHED_ROWS) / validation_rows
+    found = prepared
+    if min(shares[0], shares[2]) < 1 and prepared.repeats.distinct >= FEWEST_ROWS:
+        found = prepared.viewed(Sampled(prepared.repeats.dealer, seed, *shares))
+    elif not validation_rows:
         return f"fewer than {FEWEST_ROWS} rows differ in their features"
     if found.classes and sum(map(bool, found.class_totals(found.classes, is_validation=True))) < 2:
         return "the held-out rows have fewer than two classes"

@@ -85,18 +85,7 @@ class Rules:
         row_hessian = self.row_weight * hessian / self.weight
         mean_size, mean_square = totals.residual / self.weight, totals.square / self.weight
         noise_left = min(mean_square / start_noise, 1.0) if self.has_fading_shrinkage and start_noise else 1.0
-        # Defaults count in rows of mean weight, and shrink with the total hessian so as to flatten no model.
-        unit = hessian / 100
-        if (
-            self.counts_events and gradients.trees == 1
-        ):  # but not as it falls: a small table would get too sure
-            unit /= max(noise_left, 1e-9)
-        unit = min(self.row_weight, unit)
-        reg_lambda, min_hessian = self.reg_lambda, self.min_child_weight
-        if asked.reg_lambda is None:
-            reg_lambda *= unit
-        if asked.min_child_weight is None:
-            min_hessian = min(min_hessian * unit, _ENOUGH_ROWS * row_hessian)
+        reg_lambda, min_hessian = self._penalties(gradients, hessian, row_hessian, noise_left)
         # The sum of (w r)^2 over that of w h: uneven weights leave more to chance.
         chance_gain = self.row_weight * totals.square / stats.outputs / (totals.hessian or 1.0)
         # A handful of rows is meant to be fitted.
@@ -130,6 +119,22 @@ class Rules:
             noise_left=noise_left,
             first_statistic=self.first_statistic,
         )
+
+    def _penalties(
+        self, gradients: Gradients, hessian: float, row_hessian: float, noise_left: float
+    ) -> tuple[float, float]:
+        """Defaults count in rows of mean weight, and shrink with the hessian so as to flatten no model."""
+        unit = hessian / 100
+        # But not as two classes are told apart, or a small table would make the model too sure.
+        if self.counts_events and gradients.trees == 1:
+            unit /= max(noise_left, 1e-9)
+        unit = min(self.row_weight, unit)
+        reg_lambda, min_hessian = self.reg_lambda, self.min_child_weight
+        if self.asked.reg_lambda is None:
+            reg_lambda *= unit
+        if self.asked.min_child_weight is None:
+            min_hessian = min(min_hessian * unit, _ENOUGH_ROWS * row_hessian)
+        return reg_lambda, min_hessian
 
     def allowed(self, round_key: np.ndarray, paths: np.ndarray, used: list[frozenset[int]]) -> np.ndarray:
         """The features that each node may split on, from its place in its tree and the features above it."""

@@ -179,7 +179,7 @@ def test_the_two_columns_of_a_pair_share_its_value_equally():
     a, b = random.integers(0, 80, (2, 30_000))
     label = (a + b) % 2 + random.normal(0, 0.1, 30_000)
     rows = pa.table({"a": names_of(a), "b": names_of(b), "label": label})
-    booster = train(rows, max_depth=1)
+    booster = train(rows, rounds=1, max_depth=1)
     assert derived(booster) == [("a", "b")]
     assert booster.importances() == {0: 0.5, 1: 0.5}
     values = booster.contributions(rows)
