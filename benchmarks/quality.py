@@ -89,6 +89,19 @@ def defaults(options):
     print_table(["Defaults", "sparkgb", "LightGBM", "XGBoost", "CatBoost", "over lightgbm_default"], rows)
 
 
+def tuning(options):
+    """What the search costs on a large table."""
+    spark, parts = start_spark(), reference_folder(options.kit, options.work)
+    train, test = (spark.read.parquet(str(parts / part)) for part in ("train", "test"))
+    held, rows = test.toPandas(), []
+    for is_tuned in (False, True):
+        model = sparkgb.GBTClassifier(featuresCols=train.columns[:-1], autoTune=is_tuned).fit(train)
+        seconds, loss = model.summary.seconds, metrics.log_loss(held.label, model.booster.predict(held))
+        rest = seconds["findBins"] + seconds["place"] + seconds["boost"]
+        rows.append([is_tuned, f"{loss:.4f}", f"{seconds.get('tune', 0):.0f}", f"{rest:.0f}"])
+    print_table(["autoTune", "log loss", "search, s", "final fit, s"], rows)
+
+
 def matched(options):
     spark, folder = start_spark(), options.kit / "data"
     rows = []
@@ -215,4 +228,4 @@ def sampled_search(options):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [defaults, matched, family, sparse, mllib, sampled_search])
+    run_parts(__doc__, [defaults, tuning, matched, family, sparse, mllib, sampled_search])

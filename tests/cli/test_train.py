@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from pyspark.ml import PipelineModel
 
+from tests.data import purchases
+
 REGRESS = "--label y --task regression --model @model --overwrite --set maxIter=2"
 CLASSIFY = "--label y --task classification --model @model --overwrite --set maxIter=5"
 
@@ -130,3 +132,13 @@ def test_wide_files_that_spell_a_code_in_two_ways(sparkgb, tmp_path):
     sparkgb(f"train --data @*.csv {CLASSIFY} --text code", "--where", "x1 = 0")
     model = PipelineModel.load(str(tmp_path / "model")).stages[0]
     assert model._file_options["categories"] == {"code": ["3", "4"]}
+
+
+def test_auto_tune_class_weights_and_ids(sparkgb, tmp_path, report):
+    purchases(2400, classes=2).to_pandas().rename(columns={"label": "y"}).to_parquet(
+        tmp_path / "rows.parquet"
+    )
+    sparkgb(f"train --data @rows.parquet {CLASSIFY} autoTune=true", 'classWeight={"1": 2}')
+    assert len(report()["tuning"]["trials"]) == 3 and report()["importances"]["user"] > 0.1
+    found = json.loads(sparkgb("evaluate --data @rows.parquet --model @model"))
+    assert found == pytest.approx(report()["training"])

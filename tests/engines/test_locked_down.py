@@ -8,9 +8,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from sparkgb import EngineError, GBTRegressionModel, GBTRegressor
+from sparkgb import EngineError, GBTClassifier, GBTRegressionModel, GBTRegressor
 from sparkgb.engines.resident import team, timed
 from tests.application import Application
+from tests.data import purchases, train
 from tests.engines import locked_down
 from tests.engines.faults import (
     TABLE,
@@ -24,7 +25,7 @@ from tests.engines.faults import (
     teams_in,
 )
 from tests.engines.locked_down import refusing
-from tests.frames import columns_of
+from tests.frames import columns_of, to_frame
 
 pytestmark = [
     pytest.mark.cluster,
@@ -181,3 +182,19 @@ def test_a_sandbox_that_is_lost_or_out_of_memory(run, tmp_path):
             estimator(Faulty(tmp_path / "always", swell, range(99)), engine="dataframe", numWorkers=1).fit(
                 frame
             )
+
+
+def test_statistics_class_weights_and_auto_tune_give_the_usual_model(run):
+    table = purchases(3000, classes=2)
+    tuned = GBTClassifier(
+        featuresCols=table.column_names[:3], autoTune=True, maxIter=3, classWeight="balanced"
+    )
+    expected = train(table, True, **vars(tuned._settings()))
+    assert expected.statistics.tables
+
+    @run
+    def _(spark):
+        model = tuned.fit(to_frame(spark, table))
+        assert model.booster.to_json() == expected.to_json()
+        found = columns_of(model.transform(to_frame(spark, table)), "probability")
+        np.testing.assert_array_equal(found, expected.predict(table))
