@@ -56,6 +56,21 @@ WORKING_REGRESSION = [
     Listed("mlmRev/egsingle", "math", codes="schoolid childid"),
     Listed("wooldridge/fertil2", "children", "ceb"),
     Listed("stevedata/anes_partytherms", "therm_dem", "uid therm_bmp mpti"),
+    Listed("modeldata/Sacramento", "price"),
+    Listed("wooldridge/wage2", "wage", "lwage"),
+    Listed("ISLR/Wage", "wage", "logwage"),
+    Listed("mosaicData/Weather", "avg_humidity", "date high_humidity low_humidity precip"),
+    Listed("wooldridge/gpa2", "colgpa"),
+    Listed("crch/RainIbk", "rain"),
+    Listed("wooldridge/k401ksubs", "nettfa"),
+    Listed(
+        "openintro/loans_full_schema",
+        "interest_rate",
+        "grade sub_grade installment balance paid_total paid_principal paid_interest",
+    ),
+    Listed("COUNT/rwm5yr", "docvis", codes="id"),
+    Listed("mlmRev/star", "math", "read", "id sch tch"),
+    Listed("ratdat/complete", "weight", "record_id", "plot_id"),
 ]
 WORKING_CLASSIFICATION = [
     Listed("modeldata/attrition", "Attrition"),
@@ -91,25 +106,6 @@ WORKING_CLASSIFICATION = [
     Listed("carData/Chile", "vote"),
     Listed("Stat2Data/Kershaw", "Class", "Outcome Result Swing Time ABEvent"),
     Listed("openintro/birds", "effect", "remarks date opid"),
-]
-SET_ASIDE_REGRESSION = [
-    Listed("modeldata/Sacramento", "price"),
-    Listed("wooldridge/wage2", "wage", "lwage"),
-    Listed("ISLR/Wage", "wage", "logwage"),
-    Listed("mosaicData/Weather", "avg_humidity", "date high_humidity low_humidity precip"),
-    Listed("wooldridge/gpa2", "colgpa"),
-    Listed("crch/RainIbk", "rain"),
-    Listed("wooldridge/k401ksubs", "nettfa"),
-    Listed(
-        "openintro/loans_full_schema",
-        "interest_rate",
-        "grade sub_grade installment balance paid_total paid_principal paid_interest",
-    ),
-    Listed("COUNT/rwm5yr", "docvis", codes="id"),
-    Listed("mlmRev/star", "math", "read", "id sch tch"),
-    Listed("ratdat/complete", "weight", "record_id", "plot_id"),
-]
-SET_ASIDE_CLASSIFICATION = [
     Listed("openintro/bdims", "sex"),
     Listed("wooldridge/loanapp", "approve", "action reject"),
     Listed("carData/CES11", "abortion", "id"),
@@ -121,6 +117,32 @@ SET_ASIDE_CLASSIFICATION = [
     Listed("Stat2Data/Hawks", "Species", "CaptureTime ReleaseTime BandNumber"),
     Listed("Ecdat/Cracker", "choice", codes="id"),
     Listed("openintro/yrbss", "grade"),
+]
+SET_ASIDE_REGRESSION = [
+    Listed("modeldata/biomass", "HHV", "sample dataset"),
+    Listed("AER/HousePrices", "price"),
+    Listed("AER/Guns", "violent", "murder robbery"),
+    Listed("Ecdat/Cigar", "sales", codes="state"),
+    Listed("wooldridge/bwght2", "bwght", "lbw vlbw lbwght"),
+    Listed("mlmRev/Exam", "normexam", "student", "school"),
+    Listed("Ecdat/Wages", "lwage"),
+    Listed("wooldridge/cps91", "hours", "earns faminc inlf hrwage lwage"),
+    Listed("sandwich/InstInnovation", "cites"),
+    Listed("mosaicData/Births", "births", "date"),
+    Listed("stevedata/nesarc_drinkspd", "s2aq8b", "idnum"),
+]
+SET_ASIDE_CLASSIFICATION = [
+    Listed("AER/SwissLabor", "participation"),
+    Listed("openintro/smoking", "smoke", "amt_weekends amt_weekdays type"),
+    Listed("mlmRev/guImmun", "immun", "kid", "mom comm"),
+    Listed("DAAG/headInjury", "clinically.important.brain.injury"),
+    Listed("survival/nwtco", "rel", "seqno edrel"),
+    Listed("survival/flchain", "death", "futime chapter"),
+    Listed("wooldridge/alcohol", "abuse"),
+    Listed("AER/SmokeBan", "smoker"),
+    Listed("palmerpenguins/penguins", "species"),
+    Listed("Ecdat/Catsup", "choice", codes="id"),
+    Listed("Ecdat/Tuna", "Tuna.choice", "Tuna.id", "Tuna.hid"),
 ]
 
 

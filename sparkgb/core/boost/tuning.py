@@ -39,6 +39,7 @@ _LEAST_SHARE = 0.1
 _TRIAL_STEP_SIZE, _TRIAL_DISTANCE = 0.25, 30.0  # a distance is the rounds times the step size
 _PATIENCE = 12
 _MARGIN = 0.005  # by which another setting must beat the first, since held-out rows are noisy too
+_LUCKY_ROWS = 4  # and by what so many of them can change
 _STEP_SIZE, _LARGEST_STEP_SIZE = 0.08, 0.3
 _FEWEST_ROUNDS, _MOST_ROUNDS = 50, 400
 _USUAL_DISTANCE = 20.0  # about that of the defaults
@@ -99,8 +100,12 @@ def tune(engine: Engine, prepared: Prepared, settings: Settings) -> tuple[Prepar
         lanes.append([deep])
     trials = _run_all(engine, searched, settings, lanes)
     sign = -1 if METRICS[settings.metric].higher_is_better else 1
-    best = min(trials, key=lambda own: sign * own.metric - _MARGIN * abs(own.metric) * (own is trials[0]))
-    distance = max(_distance(best, everything.info.rows / info.rows), _USUAL_DISTANCE * is_biased)
+    # About what one held-out row can change. A smaller difference is luck, above all if no row is wrong yet.
+    luck = (1.0 if searched.classes else 2 * abs(trials[0].metric)) / info.validation_rows
+    margin = max(_MARGIN * abs(trials[0].metric), _LUCKY_ROWS * luck)
+    best = min(trials, key=lambda own: sign * own.metric - margin * (own is trials[0]))
+    distance = _distance(best, luck * bool(searched.classes), everything.info.rows / info.rows)
+    distance = max(distance, _USUAL_DISTANCE * is_biased)
     chosen = best.values | _length(distance, best, settings)
     logger.info("autoTune: fitting all rows with %s", _title(chosen))
     return everything, Tuning(info.rows, info.validation_rows, trials, chosen)
@@ -188,11 +193,13 @@ def _run(
     return trials
 
 
-def _distance(best: Trial, more_rows: float) -> float:
-    """As far as the trial went, and further for more rows."""
-    progress = best.progress
-    distance = max(progress.best_round, 1) * best.step_size * 1.15 * math.sqrt(more_rows)
-    return distance * (1.5 if progress.rounds >= progress.stopping.rounds else 1)  # it was still improving
+def _distance(best: Trial, luck: float, more_rows: float) -> float:
+    """As far as the trial went before it had only luck left to gain, and further for more rows."""
+    history = best.progress.validation
+    rounds = next(rounds for rounds, metric in enumerate(history) if abs(metric - best.metric) <= luck / 2)
+    distance = max(rounds, 1) * best.step_size * 1.15 * math.sqrt(more_rows)
+    was_improving = rounds + best.progress.stopping.patience >= best.progress.stopping.rounds
+    return distance * (1.5 if was_improving else 1)
 
 
 def _length(distance: float, best: Trial, settings: Settings) -> Values:

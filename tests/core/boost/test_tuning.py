@@ -139,3 +139,10 @@ def test_many_validation_rows_are_sampled_too(monkeypatch):
     monkeypatch.setattr(tuning, "_SEARCHED_ROWS", 500)
     _, report = tuned(messy(4000).append_column("validation", [np.arange(4000) % 2 == 0]))
     assert 400 < report["rows"] < 600 and 400 < report["heldOutRows"] < 600
+
+
+def test_a_few_held_out_rows_that_are_all_right_do_not_choose_the_boldest_trial():
+    x = np.random.default_rng(0).normal(size=(400, 5))
+    x[:, 0] += np.sign(x[:, 0])
+    _, report = tuned(of_matrix(x, x[:, 0] > 0), GBTClassifier)
+    assert "splitShrinkage" not in report["chosen"] and report["chosen"]["maxIter"] < 200
