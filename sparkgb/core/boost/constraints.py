@@ -36,11 +36,11 @@ def checked(problem: Problem, scores: int) -> Problem:
     return replace(problem, monotone=monotone)
 
 
-def directions(problem: Problem, binning: Binning) -> np.ndarray:
-    found = np.zeros(binning.layout.numeric, np.int64)
-    for feature, direction in problem.monotone.items():
-        found[binning.origins[: len(found)] == feature] = direction
-    return found
+def directions(problem: Problem, features: int, binning: Binning) -> np.ndarray:
+    """`features` counts the derived ones too."""
+    by_origin = np.zeros(features, np.int64)
+    by_origin[list(problem.monotone)] = list(problem.monotone.values())
+    return by_origin[binning.origins[: binning.layout.numeric]]
 
 
 def leanings(directions: np.ndarray, means: list[int], binning: Binning) -> np.ndarray:

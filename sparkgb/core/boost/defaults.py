@@ -52,8 +52,8 @@ def for_boosting(settings: Settings, step_rule: str, rows: int, stops_early: boo
         min_child_weight = MIN_CHILD_WEIGHT / 4
         subset = AUTO if rows < _SMALL_TABLE else subset
     if not stops_early:
-        step_size *= math.sqrt(100 / max(settings.rounds, 1))
-    step_size = settings.initial.step_size if settings.initial else float(f"{min(step_size, 1.0):.2g}")
+        step_size = step_for(settings.rounds, step_size)
+    step_size = settings.initial.step_size if settings.initial else rounded_step(step_size)
     is_penalised = step_rule != LINE_SEARCH
     return replace(
         for_plain_trees(settings, step_size, depth if settings.max_leaves is None else MAX_DEPTH, subset),
@@ -83,6 +83,14 @@ def for_plain_trees(settings: Settings, step_size: float, depth: int, feature_su
         feature_subset=feature_subset if strategy == AUTO else strategy,
         patience=patience(settings.patience, settings.tolerance),
     )
+
+
+def step_for(rounds: int, for_a_hundred: float) -> float:
+    return for_a_hundred * math.sqrt(100 / max(rounds, 1))
+
+
+def rounded_step(step_size: float) -> float:
+    return float(f"{min(step_size, 1.0):.2g}")
 
 
 def leaves_for(rows: int) -> int:

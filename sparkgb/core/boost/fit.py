@@ -202,7 +202,8 @@ class Fit:
     def _rules(self, gradients: Gradients) -> Rules:
         chosen, info, binning = self.chosen, self._prepared.info, self.binner.binning
         sources = self._statistics.sources if self._statistics else []
-        directions, width = constraints.directions(self._problem, binning), self._schema.width
+        width = self._schema.width
+        directions = constraints.directions(self._problem, width + len(sources), binning)
         means = range(width, width + len(sources) * (self._scores == 1), 2)  # each has its count after it
         drawn, count = self._draw()
         rules = Rules(
@@ -223,7 +224,7 @@ class Fit:
             has_sparse=info.has_sparse,
             directions=directions,
             leanings=constraints.leanings(directions, list(means), binning),
-            groups=constraints.groups(self._problem, self._schema.width, sources, binning),
+            groups=constraints.groups(self._problem, width, sources, binning),
             drawn=drawn,
             features_per_node=count,
             weight=float(info.weight),

@@ -154,9 +154,7 @@ def _for_a_trial(settings: Settings, values: Values) -> Settings:
             "step_size": step_size,
         }
     elif not _given_step_size(settings):
-        length = {
-            "step_size": _rounded(min(_TRIAL_STEP_SIZE * math.sqrt(100 / max(settings.rounds, 1)), 1.0))
-        }
+        length = {"step_size": defaults.rounded_step(defaults.step_for(settings.rounds, _TRIAL_STEP_SIZE))}
     return replace(settings, **values | length, patience=settings.patience or _PATIENCE)
 
 
@@ -207,17 +205,10 @@ def _length(distance: float, best: Trial, settings: Settings) -> Values:
     if step_size := _given_step_size(settings):
         return {"rounds": math.ceil(distance / step_size)} if "rounds" in settings.tuned else {}
     if "rounds" not in settings.tuned:
-        return {
-            "step_size": _rounded(
-                min(distance / max(settings.rounds, 1), max(best.step_size, _LARGEST_STEP_SIZE))
-            )
-        }
+        step_size = min(distance / max(settings.rounds, 1), max(best.step_size, _LARGEST_STEP_SIZE))
+        return {"step_size": defaults.rounded_step(step_size)}
     rounds = min(max(math.ceil(distance / _STEP_SIZE), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    return {"rounds": rounds, "step_size": _rounded(min(distance / rounds, _LARGEST_STEP_SIZE))}
-
-
-def _rounded(step_size: float) -> float:
-    return float(f"{step_size:.2g}")
+    return {"rounds": rounds, "step_size": defaults.rounded_step(min(distance / rounds, _LARGEST_STEP_SIZE))}
 
 
 def _given_step_size(settings: Settings) -> float | None:

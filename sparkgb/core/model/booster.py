@@ -115,10 +115,10 @@ class Booster(ModelData):
         for tree in self.trees:
             gains = tree.gain / (math.fsum(tree.gain) or 1.0) if self.is_forest else tree.gain
             for feature, gain in zip(tree.feature.tolist(), gains.tolist(), strict=True):
-                for column in (columns := self.sources(feature) if feature >= 0 else ()):
-                    totals[column] = totals.get(column, 0.0) + (gain if kind == "gain" else 1.0) / len(
-                        columns
-                    )
+                columns = self.sources(feature) if feature >= 0 else ()
+                for column in columns:
+                    share = (gain if kind == "gain" else 1.0) / len(columns)
+                    totals[column] = totals.get(column, 0.0) + share
         whole = sum(totals.values()) or 1.0
         return {feature: total / whole for feature, total in sorted(totals.items())}
 

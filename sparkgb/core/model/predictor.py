@@ -124,13 +124,16 @@ class Predictor:
         size = max(_MATRIX_VALUES // (len(self.used) + 1) // _LINE * _LINE, 2 * _LINE)
         starts = sorted({*range(0, features.rows, size), features.rows // _LINE * _LINE, features.rows})
         codes = {feature: features.text[feature].recode(words) for feature, words in self.words.items()}
-        levels = self._statistics.levels(features) if self._statistics else np.zeros((0, features.rows))
+        levels = self._statistics.levels(features) if self._statistics else None
         for start, stop in pairwise(starts):
-            if isinstance(features.numbers, Sparse) or len(levels):
-                given = features.take(np.arange(start, stop)).columns(self._given)
-                numbers, places = np.concatenate([given, levels[:, start:stop]]), np.arange(len(self.used))
+            if isinstance(features.numbers, Sparse):
+                numbers = features.take(np.arange(start, stop)).columns(self._given)
+                places = np.arange(len(self._given))
             else:
-                numbers, places = features.numbers[:, start:stop], self.used
+                numbers, places = features.numbers[:, start:stop], self._given
+            if levels is not None:
+                numbers = np.concatenate([numbers[places], levels[:, start:stop]])
+                places = np.arange(len(self.used))
             matrix = self._ranker.ranks(numbers, places, self._code_type)
             for feature, column in codes.items():
                 matrix[np.searchsorted(self.used, feature)] = column[start:stop]

@@ -24,6 +24,11 @@ def groups_of(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> np.uint64(64 - GROUP_BITS)).astype(np.int64)
 
 
+def word_groups(words: pa.LargeStringArray) -> np.ndarray:
+    """By code, so the last is that of a missing value."""
+    return groups_of(word_hashes(words))
+
+
 def positions(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Of each key among the sorted `known` ones, or -1."""
     found = np.minimum(np.searchsorted(known, keys), len(known) - 1)
@@ -42,7 +47,7 @@ class Vocabulary(NamedTuple):
 
     @staticmethod
     def of(words: pa.LargeStringArray) -> "Vocabulary":
-        groups = groups_of(word_hashes(words))
+        groups = word_groups(words)
         codes = np.argsort(groups, kind="stable").astype(np.int32)
         return Vocabulary(words, groups[codes], codes)
 
@@ -52,7 +57,7 @@ class Vocabulary(NamedTuple):
         return np.where(found < 0, -1, self.codes[found])
 
     def of_rows(self, column: Text) -> np.ndarray:
-        return self.of_groups(groups_of(word_hashes(column.words)))[column.codes]
+        return self.of_groups(word_groups(column.words))[column.codes]
 
 
 class Table(NamedTuple):

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.data.raw_blocks import RawBlock
-from sparkgb.core.data.row_keys import Dealer, word_hashes
-from sparkgb.core.model.statistics import STATISTIC_FOLDS, Statistics, Table, Vocabulary, groups_of
+from sparkgb.core.data.row_keys import Dealer
+from sparkgb.core.model.statistics import STATISTIC_FOLDS, Statistics, Table, Vocabulary, word_groups
 from sparkgb.core.prepare.categories import Counts
 from sparkgb.core.prepare.ids.label_sums import LabelSums
 from sparkgb.core.prepare.ids.out_of_fold import OutOfFold, Tested
@@ -59,8 +59,7 @@ class StatisticsFinder:
         """It makes the first pass over these columns."""
         self._rows, self._labels, self._dealer = rows, labels, dealer
         first = self._tally(partial(_by_columns, dealer), {(column,): 0 for column in columns})
-        self._singles = {column: OutOfFold(first[column,], labels) for column in columns}
-        self.tests = {column: own.test() for column, own in self._singles.items()}
+        self.tests = {column: OutOfFold(first[column,], labels).test() for column in columns}
 
     def of_columns(self, ids: list[int]) -> tuple[dict[int, Vocabulary], list[Table]]:
         useful: dict[Columns, Tested] = {(at,): self.tests[at] for at in ids if self.tests[at].saving}
@@ -72,13 +71,14 @@ class StatisticsFinder:
 
     def of_pairs(self, is_wanted: Callable[[Columns], bool]) -> tuple[dict[int, Vocabulary], list[Table]]:
         """Those that save the most, of the pairs that tell more than their two columns do."""
-        whole = [at for at, own in self._singles.items() if own.cells.is_whole and len(own.groups) > 1]
-        whole.sort(key=lambda at: (not self.tests[at].saving, -len(self._singles[at].groups)))
+        singles = {column: test.sample for column, test in self.tests.items()}
+        whole = [at for at, own in singles.items() if own.cells.is_whole and len(own.groups) > 1]
+        whole.sort(key=lambda at: (not self.tests[at].saving, -len(singles[at].groups)))
         pairs = (
             tuple(sorted((first, second))) for stop, second in enumerate(whole) for first in whole[:stop]
         )
         tried = list(islice(filter(is_wanted, pairs), _MOST_PAIRS))
-        vocabularies = {at: _vocabulary([self._singles[at].cells.words]) for pair in tried for at in pair}
+        vocabularies = {at: _vocabulary([singles[at].cells.words]) for at in sorted(set().union(*tried))}
         keys_of = partial(_by_pairs, Statistics(self._dealer, {}, vocabularies).for_workers())
         first = self._tally(keys_of, dict.fromkeys(tried, 0))
         tests = {pair: self._test_pair(pair, cells, vocabularies) for pair, cells in first.items()}
@@ -97,14 +97,15 @@ class StatisticsFinder:
 
     def _test_pair(self, pair: Columns, cells: Cells, vocabularies: dict[int, Vocabulary]) -> Tested:
         own, known = OutOfFold(cells, self._labels), []
-        is_nested = len(own.groups) == max(len(self._singles[at].groups) for at in pair)
+        is_nested = len(own.groups) == max(len(self.tests[at].sample.groups) for at in pair)
         is_plain = len(own.groups) < min(_FEWEST_PAIR_VALUES, self._labels.rows / 10)
         if cells.is_whole and (is_nested or is_plain):
             return Tested(own, 1.0, 0.0)
         digits = np.divmod(_unscattered(cells.groups), len(vocabularies[pair[1]].codes))
         for column, codes in zip(pair, digits, strict=True):
             groups = vocabularies[column].groups[np.argsort(vocabularies[column].codes)][codes]
-            known.append(self._singles[column].means(groups, cells.parts, self.tests[column].smoothing))
+            single = self.tests[column]
+            known.append(single.sample.means(groups, cells.parts, single.smoothing))
         return own.test(known)
 
     def _completed(self, keys_of: KeysOf, tests: dict[Columns, Tested]) -> dict[Columns, list[_Part]]:
@@ -153,7 +154,7 @@ def _table(columns: Columns, to_keys: Callable[[np.ndarray], np.ndarray], parts:
 def _by_columns(dealer: Dealer, listed: list[Columns], raw: RawBlock) -> Iterator[Keyed]:
     folds = dealer.folds(raw.features, raw.label, STATISTIC_FOLDS)
     for column in (raw.features.text[at] for (at,) in listed):
-        yield Keyed(groups_of(word_hashes(column.words))[column.codes], folds, column)
+        yield Keyed(word_groups(column.words)[column.codes], folds, column)
 
 
 def _by_pairs(statistics: Statistics, pairs: list[Columns], raw: RawBlock) -> Iterator[Keyed]:

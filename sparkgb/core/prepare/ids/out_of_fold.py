@@ -9,7 +9,7 @@ import numpy as np
 from sparkgb.core import exact
 from sparkgb.core.model.statistics import STATISTIC_FOLDS
 from sparkgb.core.prepare.ids.label_sums import LabelSums
-from sparkgb.core.prepare.ids.tally import Cells
+from sparkgb.core.prepare.ids.tally import Cells, sums_by
 
 _SMOOTHINGS = (0.25, 1.0, 4.0, 16.0, 64.0)  # rows at the overall mean that are added to each category
 _LEVELS = 128  # of a mean
@@ -107,9 +107,7 @@ def _smoothed(weight: np.ndarray, sums: np.ndarray, smoothing: float) -> np.ndar
 
 def _edges(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Midway between the values on either side of each quantile."""
-    distinct, places = np.unique(values, return_inverse=True)
-    totals = np.zeros(len(distinct), np.int64)
-    np.add.at(totals, places, weights)
+    distinct, totals = sums_by(values, weights)
     # By the middle of its weight, so that a frequent value has a level to itself.
     levels = ((np.cumsum(totals) - totals / 2) * (_LEVELS / (int(totals.sum()) + 1))).astype(np.int64)
     last = np.flatnonzero(np.diff(np.minimum(levels, _LEVELS - 1)))

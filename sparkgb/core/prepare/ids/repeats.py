@@ -11,7 +11,7 @@ from sparkgb.core.data.features import Features
 from sparkgb.core.data.raw_blocks import RawBlock
 from sparkgb.core.data.row_keys import Dealer, RowKeys
 from sparkgb.core.model.statistics import groups_of
-from sparkgb.core.prepare.ids.tally import PART_BITS, Cells, Keyed, Tally
+from sparkgb.core.prepare.ids.tally import PART_BITS, Cells, Keyed, Tally, sums_by
 
 FEWEST_ROWS = 200  # distinct ones, for dealing them into folds
 
@@ -37,7 +37,11 @@ class Repeats(NamedTuple):
     @staticmethod
     def of(places: tuple[int, ...] | None, cells: Cells) -> "Repeats":
         rows = cells.sums[:, 0]
-        total, by_group, by_label = int(rows.sum()), _sums_by(cells.groups, rows), _sums_by(cells.parts, rows)
+        total, by_group, by_label = (
+            int(rows.sum()),
+            sums_by(cells.groups, rows)[1],
+            sums_by(cells.parts, rows)[1],
+        )
         twins, ties = _pairs(by_group), _pairs(by_label) / max(total * (total - 1), 1)
         has_many_twins, agreement = 2 * int((by_group == 1).sum()) < total, _pairs(rows) / max(twins, 1)
         found = Repeats(places, len(by_group), twins / total, has_many_twins, agreement, ties)
@@ -82,13 +86,6 @@ def _by_features_and_label(listed: list[tuple[int, ...] | None], raw: RawBlock) 
 
 def _ones(raw: RawBlock) -> np.ndarray:
     return np.ones((raw.features.rows, 1), np.int64)
-
-
-def _sums_by(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    distinct, places = np.unique(keys, return_inverse=True)
-    sums = np.zeros(len(distinct), np.int64)
-    np.add.at(sums, places, rows)
-    return sums
 
 
 def _pairs(counts: np.ndarray) -> int:

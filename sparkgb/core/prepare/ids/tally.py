@@ -17,8 +17,7 @@ from sparkgb.core.base.packing import Arrays, by_prefix, from_words, to_words, w
 from sparkgb.core.binned.requests import Request
 from sparkgb.core.data.features import Text
 from sparkgb.core.data.raw_blocks import RawBlock
-from sparkgb.core.data.row_keys import word_hashes
-from sparkgb.core.model.statistics import GROUP_BITS, groups_of
+from sparkgb.core.model.statistics import GROUP_BITS, word_groups
 
 PART_BITS = 63 - GROUP_BITS
 ALL_GROUPS = 2**GROUP_BITS
@@ -105,8 +104,16 @@ class Tally(Request[list[Cells]]):
             stop = min(stop, int(keys[self.limit]) >> PART_BITS)
         kept = keys >> PART_BITS < stop
         words = pc.unique(pa.concat_arrays([part.words for part in parts]))
-        words = words.filter(pa.array(groups_of(word_hashes(words))[:-1] < stop))
+        words = words.filter(pa.array(word_groups(words)[:-1] < stop))
         return Cells(keys[kept], sums[kept], words, stop)
+
+
+def sums_by(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in order, and the sum of the integer values of each."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    sums = np.zeros(len(distinct), np.int64)
+    np.add.at(sums, places, values)
+    return distinct, sums
 
 
 def _between(keyed: Keyed, values: np.ndarray, start: int, stop: int) -> Cells:
