@@ -26,7 +26,7 @@ from sparkgb.core.data.roles import LABEL, OFFSET, VALIDATION
 from sparkgb.core.grow import search_sample
 from sparkgb.core.grow.gradients import Gradients
 from sparkgb.core.grow.grower import histogram_bytes
-from sparkgb.core.grow.rules import Rules, features_per_node
+from sparkgb.core.grow.rules import Rules, subset_size
 from sparkgb.core.grow.stats import StatsLayout
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.predictor import Predictor
@@ -189,15 +189,15 @@ class Fit:
             round=self._earlier.rounds if self._earlier else 0,
         )
 
-    def _draw(self) -> tuple[np.ndarray, int]:
+    def _draw(self, per_tree: int) -> tuple[np.ndarray, int]:
         """The binned features of which each node draws some, and how many."""
         origins = self.binner.binning.origins
         if self.chosen.feature_subset != defaults.AUTO:
-            return np.arange(len(origins)), features_per_node(self.chosen.feature_subset, len(origins))
+            return np.arange(len(origins)), subset_size(self.chosen.feature_subset, per_tree)
         # ID columns stay out of it, so that a useless one does not change what else is drawn.
         ids = list(self._statistics.own_bins) if self._statistics else []
         drawn = np.flatnonzero((origins < self._schema.width) & ~np.isin(origins, ids))
-        return drawn, defaults.drawn_features(len(drawn))
+        return drawn, defaults.drawn_features(min(len(drawn), per_tree))
 
     def _rules(self, gradients: Gradients) -> Rules:
         chosen, info, binning = self.chosen, self._prepared.info, self.binner.binning
@@ -205,7 +205,10 @@ class Fit:
         width = self._schema.width
         directions = constraints.directions(self._problem, width + len(sources), binning)
         means = range(width, width + len(sources) * (self._scores == 1), 2)  # each has its count after it
-        drawn, count = self._draw()
+        per_tree = min(
+            subset_size(self._settings.tree_feature_subset, len(binning.origins)), len(binning.origins)
+        )
+        drawn, count = self._draw(per_tree)
         rules = Rules(
             asked=self._settings.for_workers(),
             max_depth=chosen.max_depth,
@@ -227,6 +230,7 @@ class Fit:
             groups=constraints.groups(self._problem, width, sources, binning),
             drawn=drawn,
             features_per_node=count,
+            features_per_tree=per_tree,
             weight=float(info.weight),
             row_weight=info.row_weight,
         )

@@ -30,6 +30,7 @@ class Settings(TreeSettings):
     bootstrap: bool = False
     samples_search: bool = False
     feature_subset: str = "auto"
+    tree_feature_subset: str = "all"
     seed: int = 0
     monotone: Mapping[str, int] = field(default_factory=dict)
     interactions: Sequence[Sequence[str]] = ()

@@ -1,16 +1,17 @@
 """What a tree may look like."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from sparkgb.core import exact
 from sparkgb.core.base import hashing
-from sparkgb.core.base.errors import InputError
 from sparkgb.core.binned.layout import Layout
 from sparkgb.core.grow.gradients import Gradients, GradientTotals
 from sparkgb.core.grow.split_search import Limits
+from sparkgb.core.model.trees import MAX_DEPTH
 
 _SMOOTHING_ROWS = 10
 _HANDFUL = 100  # rows
@@ -64,6 +65,7 @@ class Rules:
     groups: np.ndarray | None  # interaction constraints, as groups x features
     drawn: np.ndarray  # the features of which a node may split on only so many; it may on all others
     features_per_node: int
+    features_per_tree: int  # of all features; a node draws among its tree's
     weight: float  # of the training rows
     row_weight: float  # their mean weight
 
@@ -139,7 +141,8 @@ class Rules:
     def allowed(self, round_key: np.ndarray, paths: np.ndarray, used: list[frozenset[int]]) -> np.ndarray:
         """The features that each node may split on, from its place in its tree and the features above it."""
         features = self.layout.features
-        if self.groups is None and self.features_per_node >= len(self.drawn):
+        is_limited = self.groups is not None or self.features_per_tree < features
+        if not is_limited and self.features_per_node >= len(self.drawn):
             return np.zeros((len(paths), 0), bool)
         allowed = np.ones((len(paths), features), bool)
         if self.groups is not None:
@@ -147,18 +150,29 @@ class Rules:
                 if above:
                     row[:] = self.groups[self.groups[:, above].all(axis=1)].any(axis=0)
                     row[above] = True
+        if self.features_per_tree < features:
+            trees, tree_of = np.unique(paths >> (MAX_DEPTH + 1), return_inverse=True)
+            draws = _draws(round_key, ~trees, features)  # no node's path is negative
+            allowed &= _among_least(draws, self.features_per_tree)[tree_of]
         if self.features_per_node < len(self.drawn):
             which = self.drawn if len(self.drawn) < features else slice(None)
-            draws = hashing.derive_all(hashing.derive_all(round_key, paths)[0], np.arange(len(self.drawn)))
-            if self.groups is not None:
+            draws = _draws(round_key, paths, len(self.drawn))
+            if is_limited:
                 draws[~allowed[:, which]] = np.iinfo(np.uint64).max
-            last = self.features_per_node - 1
-            allowed[:, which] &= draws <= np.partition(draws, last, axis=1)[:, last, None]
+            allowed[:, which] &= _among_least(draws, self.features_per_node)
         return allowed
 
 
-def features_per_node(strategy: str, features: int) -> int:
-    """MLlib's featureSubsetStrategy, with "auto" already resolved."""
+def _draws(round_key: np.ndarray, owners: np.ndarray, features: int) -> np.ndarray:
+    return hashing.derive_all(hashing.derive_all(round_key, owners)[0], np.arange(features))
+
+
+def _among_least(draws: np.ndarray, count: int) -> np.ndarray:
+    return draws <= np.partition(draws, count - 1, axis=1)[:, count - 1, None]
+
+
+def subset_size(strategy: str, features: int) -> int:
+    """As MLlib's featureSubsetStrategy spells it. Raises ValueError for anything else, even "auto"."""
     named = {
         "all": features,
         "onethird": -(-features // 3),
@@ -169,12 +183,7 @@ def features_per_node(strategy: str, features: int) -> int:
         return max(named[strategy], 1)
     if strategy.isdecimal() and int(strategy) > 0:
         return int(strategy)
-    try:
+    with suppress(ValueError):
         if 0 < float(strategy) <= 1:
             return max(math.ceil(float(strategy) * features), 1)
-    except ValueError:
-        pass
-    raise InputError(
-        f"featureSubsetStrategy must be auto, {', '.join(named)}, "
-        f"a fraction in (0, 1] or a count, not {strategy!r}"
-    )
+    raise ValueError(f"{', '.join(named)}, a fraction in (0, 1] or a count")

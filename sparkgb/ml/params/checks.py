@@ -13,7 +13,7 @@ import numpy as np
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.losses.loss import CUSTOM, Loss
-from sparkgb.core.grow.rules import features_per_node
+from sparkgb.core.grow.rules import subset_size
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.links import REGRESSION_LINKS
 from sparkgb.core.prepare.class_weights import BALANCED
@@ -157,10 +157,15 @@ def class_weights(value: Any) -> str | dict[Any, float]:
 
 
 def subset_strategy(value: Any) -> str:
-    strategy = str(value).lower()
-    if strategy != "auto":
-        features_per_node(strategy, 1)
-    return strategy
+    try:
+        return "auto" if str(value).lower() == "auto" else subset(value)
+    except ValueError as error:
+        raise ValueError(f"auto, {error}") from None
+
+
+def subset(value: Any) -> str:
+    subset_size(str(value).lower(), 1)
+    return str(value).lower()
 
 
 def port_range(value: Any) -> str:

@@ -113,6 +113,12 @@ class TreeParams(CheckedParams, HasLabelCol, HasFeaturesCol, HasPredictionCol, H
         setting="feature_subset",
         inherited=FROM_PARAMS,
     )
+    treeFeatureSubsetStrategy = Declared(
+        "features that a whole tree may use: all, onethird, sqrt, log2, a fraction or a count",
+        checks.subset,
+        setting="tree_feature_subset",
+        inherited=FROM_PARAMS,
+    )
     seed = Declared(
         "for the sampling of rows and of features",
         checks.whole(-(2**63), 2**63 - 1),

@@ -26,6 +26,7 @@ class TreeKeywords(TypedDict, total=False):
     subsamplingRate: float | None
     sampledSearch: bool | None
     featureSubsetStrategy: str | None
+    treeFeatureSubsetStrategy: str | None
     seed: int | None
     impurity: str | None
     cacheNodeIds: bool | None
@@ -99,6 +100,9 @@ class TreeModelParams(declarations.TreeParams):
     def getFeatureSubsetStrategy(self) -> str:
         return self._optional("featureSubsetStrategy")
 
+    def getTreeFeatureSubsetStrategy(self) -> str:
+        return self._optional("treeFeatureSubsetStrategy")
+
     def getSeed(self) -> int:
         return self._optional("seed")
 
@@ -163,6 +167,9 @@ class TreeEstimatorParams(TreeModelParams):
 
     def setFeatureSubsetStrategy(self, value: str | None) -> Self:
         return self._set(featureSubsetStrategy=value)
+
+    def setTreeFeatureSubsetStrategy(self, value: str | None) -> Self:
+        return self._set(treeFeatureSubsetStrategy=value)
 
     def setSeed(self, value: int | None) -> Self:
         return self._set(seed=value)

@@ -151,6 +151,23 @@ def test_feature_subset_strategy_is_how_many_features_a_node_tries(kind):
     assert root_features(kind, "auto") == root_features(kind, auto)
 
 
+@covers("treeFeatureSubsetStrategy", on=ALL)
+def test_tree_feature_subset_strategy_is_how_many_features_a_tree_may_use(kind):
+    x = np.random.default_rng(0).normal(size=(900, 12))
+    label = x.sum(axis=1) > 0 if kind in CLASSIFIERS else x.sum(axis=1)
+    for by_node in ("all", "1"):
+        params = {"treeFeatureSubsetStrategy": "0.25", "featureSubsetStrategy": by_node, "maxDepth": 6}
+        used = [features_of(tree) for tree in fit(kind, of_matrix(x, label * 1.0), 8, **params).trees]
+        assert {len(own) for own in used} == {3} and len(set().union(*used)) > 6
+
+
+def test_each_classs_tree_draws_its_own_features():
+    x = np.random.default_rng(0).normal(size=(900, 12))
+    table = of_matrix(x, np.digitize(x.sum(axis=1), [-1, 1]) * 1.0)
+    trees = fit(GBTClassifier, table, treeFeatureSubsetStrategy="3").trees
+    assert len({frozenset(features_of(tree)) for tree in trees}) == 3
+
+
 @pytest.mark.parametrize(("strategy", "count"), [("onethird", 14), ("sqrt", 7), ("log2", 6), ("0.25", 10)])
 def test_a_named_feature_subset_is_that_count_of_forty_features(strategy, count):
     x = np.random.default_rng(0).normal(size=(100, 40))
