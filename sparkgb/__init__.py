@@ -15,15 +15,23 @@ from sparkgb.core.model.booster import Booster
 
 if TYPE_CHECKING:
     from sparkgb.core.boost.losses.loss import Loss
-    from sparkgb.ml.adaboost import AdaBoostClassificationModel, AdaBoostClassifier
-    from sparkgb.ml.decomposition import BiasVariance, bias_variance
-    from sparkgb.ml.forest import (
+    from sparkgb.ml.estimators.adaboost import AdaBoostClassificationModel, AdaBoostClassifier
+    from sparkgb.ml.estimators.forest import (
         RandomForestClassificationModel,
         RandomForestClassifier,
         RandomForestRegressionModel,
         RandomForestRegressor,
     )
-    from sparkgb.ml.gbt import GBTClassificationModel, GBTClassifier, GBTRegressionModel, GBTRegressor
+    from sparkgb.ml.estimators.gbt import (
+        GBTClassificationModel,
+        GBTClassifier,
+        GBTRegressionModel,
+        GBTRegressor,
+    )
+    from sparkgb.ml.estimators.ranker import GBTRanker, GBTRankerModel
+    from sparkgb.ml.estimators.survival import GBTSurvivalRegressionModel, GBTSurvivalRegressor
+    from sparkgb.ml.evaluation.decomposition import BiasVariance, bias_variance
+    from sparkgb.ml.evaluation.evaluators import RankingEvaluator, SurvivalEvaluator
 
 __version__ = "0.1.0"
 
@@ -35,8 +43,12 @@ __all__ = [
     "EngineError",
     "GBTClassificationModel",
     "GBTClassifier",
+    "GBTRanker",
+    "GBTRankerModel",
     "GBTRegressionModel",
     "GBTRegressor",
+    "GBTSurvivalRegressionModel",
+    "GBTSurvivalRegressor",
     "InputChangedError",
     "InputError",
     "Loss",
@@ -46,7 +58,9 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressionModel",
     "RandomForestRegressor",
+    "RankingEvaluator",
     "SparkGBError",
+    "SurvivalEvaluator",
     "bias_variance",
 ]
 
@@ -57,10 +71,13 @@ if not TYPE_CHECKING:
         if name in __all__:
             for module in (
                 "core.boost.losses.loss",
-                "ml.gbt",
-                "ml.adaboost",
-                "ml.forest",
-                "ml.decomposition",
+                "ml.estimators.gbt",
+                "ml.estimators.ranker",
+                "ml.estimators.survival",
+                "ml.evaluation.evaluators",
+                "ml.estimators.adaboost",
+                "ml.estimators.forest",
+                "ml.evaluation.decomposition",
             ):
                 if found := getattr(import_module(f"sparkgb.{module}"), name, None):
                     return found

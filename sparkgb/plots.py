@@ -21,7 +21,6 @@ from sparkgb.core.data.classes import Label
 from sparkgb.core.data.features import Features, Sparse, Text
 from sparkgb.core.data.raw_blocks import read_features
 from sparkgb.core.data.schema import DATE, TIMESTAMP
-from sparkgb.core.model import links
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.shap import Explainer
 from sparkgb.ml.model import TreeModel
@@ -33,7 +32,8 @@ _MOST_CATEGORIES = 20
 def learning_curve(model: TreeModel) -> Figure:
     """The training loss, and the validation metric if there is one, by round."""
     summary = model.summary
-    metric = model.getOrDefault("evalMetric") if summary.validationHistory else "loss"
+    asked = model.getOrDefault("evalMetric") if summary.validationHistory else "loss"
+    metric = asked if isinstance(asked, str) else asked[0]
     figure, axes = _figure(4)
     axes.plot(summary.objectiveHistory, label="training loss")
     axes.set(xlabel="round", ylabel=f"{model.booster.loss['name']} loss", title="Learning curve")
@@ -111,9 +111,9 @@ def partial_dependence(
     def mean(changed: Features) -> float:
         scores = booster.predictor.scores(changed)
         return (
-            links.probabilities(booster.link, scores)[place]
+            booster.readout.probabilities(scores)[place]
             if booster.classes
-            else links.values(booster.link, scores)
+            else booster.readout.values(scores)
         ).mean()
 
     figure, axes = _figure(4.5)

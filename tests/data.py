@@ -51,6 +51,30 @@ def purchases(rows, classes=0):
     return pa.table({"price": price, "user": names_of(user), "aisle": names_of(aisle), "label": label})
 
 
+def searches(queries=80, seed=0):
+    """Queries of 1 to 29 rows with grades from 0 to 3. Some queries are easier than others."""
+    random = np.random.default_rng(seed)
+    query = np.repeat(np.arange(queries), random.integers(1, 30, queries))
+    table = messy(len(query), seed=seed)
+    grade = np.digitize(
+        np.log(table["label"].to_numpy()) + random.normal(0, 0.5, queries)[query], [0, 0.5, 1]
+    )
+    return table.set_column(4, "label", [grade * 1.0]).append_column("group", [query])
+
+
+def lifetimes(rows=600, scale=0.5, seed=0, noise="normal"):
+    """Times whose log has the median a + b / 2. About a third are censored."""
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, rows))
+    draws = {
+        "normal": random.normal(size=rows),
+        "logistic": random.logistic(size=rows),
+        "extreme": np.log(random.exponential(size=rows) / np.log(2)),
+    }
+    time, end = np.exp(a + b / 2 + scale * draws[noise]), np.exp(random.normal(0.8, 1, rows))
+    return pa.table({"a": a, "b": b, "label": np.minimum(time, end).round(6) + 1e-6, "censor": time <= end})
+
+
 def held_out_loss(booster, table):
     """The RMSE, or the log loss of classes that count from 0."""
     predicted, label = booster.predict(table), table["label"].to_numpy()

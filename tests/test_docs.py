@@ -16,7 +16,7 @@ from pyspark.ml.param import Param, Params
 
 import sparkgb
 from sparkgb import plots
-from sparkgb.ml.class_metrics import ClassificationSummary
+from sparkgb.ml.evaluation.class_metrics import ClassificationSummary
 from sparkgb.ml.reporting import TrainingSummary
 from sparkgb.ml.views import TreeView
 

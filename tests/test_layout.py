@@ -24,6 +24,7 @@ LAYERS = [
         "core.prepare",
         "core.grow",
         "core.boost",
+        "core.calibrating",
     ),
     *(
         "engines.options",

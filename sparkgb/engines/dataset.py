@@ -120,10 +120,10 @@ class Dataset:
     def blocks(self, binner: Binner, partitions: int) -> DataFrame:
         """A new plan each time, so that nothing of an earlier shuffle is used again. Run it only once.
 
-        The shuffle moves whole blocks, unless rows have keys: identical ones must then meet.
+        The shuffle moves whole blocks, unless some rows must meet.
         """
         frame, _, read = self._stored()
-        if binner.keeps_keys:
+        if binner.is_dealt:
             return records.dealt(frame, partial(_to_blocks_by_key, binner, partitions, read), partitions)
         most_rows = binner.info.fingerprint[0] // (partitions * _BLOCKS_PER_PARTITION)
         return records.transform(frame, partial(_to_blocks, binner, most_rows, read)).repartition(partitions)

@@ -16,9 +16,9 @@ from pyspark.sql import functions as F
 
 from sparkgb.core.base.errors import EngineError
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.arrival import arrived
 from sparkgb.core.binned.block_file import BlockFile
 from sparkgb.core.binned.blocks import Block, RowShape, joined
-from sparkgb.core.binned.copies import numbered
 from sparkgb.core.binned.layout import Layout
 from sparkgb.core.binned.requests import Request
 from sparkgb.core.binned.round_trees import Ensemble
@@ -80,7 +80,7 @@ class Placement:
         if self._blocks is None:
             frame = self._dataset.blocks(self.binner, self.partitions)
             self._blocks = storage.keep(frame, self._dataset.jobs) if self._dataset.can_keep else None
-        if self._blocks and not self._is_persisted and self.binner.keeps_keys:
+        if self._blocks and not self._is_persisted and self.binner.is_dealt:
             return records.by_route(self._blocks.frame, self.partitions)  # files are read in other partitions
         return self._blocks.frame if self._blocks else frame
 
@@ -192,7 +192,7 @@ def _current_blocks(load: Load, shared: Any, stored: Iterator[Arrays]) -> Iterat
 
 def _carried_blocks(caches: bool, placed: Placed, stored: Iterator[Arrays]) -> Iterator[tuple[int, Block]]:
     partition = tasks.context().partitionId()
-    blocks = joined(numbered(stored, tasks.scratch_folder(partition)), placed.layout, placed.shape)
+    blocks = joined(arrived(stored, tasks.scratch_folder(partition)), placed.layout, placed.shape)
     if not caches:
         yield from ((partition, block) for block in blocks)
     elif block := next(blocks, None):  # a task without rows must not replace its partition's file

@@ -14,7 +14,7 @@ from sparkgb.core.data.features import check_sizes
 from sparkgb.core.data.matching import Match, match
 from sparkgb.core.data.names import Names, paths
 from sparkgb.core.data.raw_blocks import Source
-from sparkgb.core.data.roles import LABEL, OFFSET, ROLES
+from sparkgb.core.data.roles import GROUP, LABEL, OFFSET, ROLES
 from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema, check_width
 from sparkgb.engines.spark import cluster
 
@@ -209,14 +209,25 @@ def with_roles(
     selected = dict(selected)
     for role, name in names.items():
         field = find(frame, name, role)
+        if role == GROUP:
+            selected[role] = as_key(field)
+            continue
         allowed = (NUMBER, BOOLEAN, None, *([TEXT] if role == LABEL and source.has_classes else []))
         if (kind := _kind(field, role)) not in allowed:
             raise InputError(
                 f"{role} column {name!r} is of type {field.dataType.simpleString()}, "
-                f"but must be {ROLES[role].holds}"
+                f"but must be {ROLES.get(role, ROLES[LABEL]).holds}"
             )
         selected[role] = field.column.cast("string" if kind == TEXT else "double")
     return selected, replace(source, names=source.names | names)
+
+
+def as_key(field: Field) -> Column:
+    """A string or a number that differs wherever the column's values do."""
+    _kind(field, GROUP)
+    if isinstance(field.dataType, T.IntegralType):
+        return field.column.cast("long")
+    return _feature(field, 0, Schema(1, categorical=(0,)))
 
 
 def schema_of(frame: DataFrame, inputs: Inputs) -> Schema:

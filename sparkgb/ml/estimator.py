@@ -12,9 +12,10 @@ from pyspark.sql import DataFrame
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.losses.loss import CUSTOM
-from sparkgb.core.boost.losses.registry import LOSS_OF_PARAM, LOSS_PARAMS
-from sparkgb.core.boost.metrics import METRICS
+from sparkgb.core.boost.losses.registry import LOSS_PARAMS, losses_with
+from sparkgb.core.boost.metrics.registry import METRICS, metric_named
 from sparkgb.core.boost.settings import BOOSTING, FOREST, Settings
+from sparkgb.core.boost.training import Trained
 from sparkgb.core.boost.tuning import TUNED
 from sparkgb.core.data.matching import match
 from sparkgb.core.data.roles import ROLES
@@ -34,6 +35,7 @@ Fitted = TypeVar("Fitted", bound=TreeModel)
 
 class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
     _method: ClassVar[str]
+    _task: ClassVar[str]
 
     @abstractmethod
     def _model_type(self) -> type[Fitted]: ...
@@ -51,13 +53,15 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
 
     def _settings(self) -> Settings:
         values = {param.setting: self._passed_on(param) for param in self._declared() if param.setting}
-        of_loss = {
-            param.name: self._passed_on(param) for param in self._declared() if param.name in LOSS_PARAMS
-        }
+        of_loss = {param.name: self._passed_on(param) for param in self._declared() if param.of_loss}
+        asked = self._optional("evalMetric") or Settings.metric
+        metric, *other_metrics = [asked] if isinstance(asked, str) else asked
         initial, is_tuned = self._optional("initialModel"), self._optional("autoTune")
         return Settings(
             method=self._method,
             loss_params=_without_none(of_loss),
+            metric=metric,
+            other_metrics=tuple(other_metrics),
             uses_entropy=self.getImpurity() == "entropy",
             initial=getattr(initial, "booster", initial),
             tuned=tuple(name for name, param in TUNED.items() if is_tuned and not self.isSet(param)),
@@ -95,19 +99,23 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
             raise InputError("set either featuresCol or featuresCols, not both")
         if settings.loss == CUSTOM:
             raise InputError("lossType was a Loss of your own, whose code is not saved; set it again")
-        metrics = [
-            name
-            for name, kind in METRICS.items()
-            if (kind.for_classes if inputs.has_classes else kind.for_regression)
-        ]
-        if settings.metric not in metrics:
-            raise InputError(f"evalMetric must be one of {', '.join(metrics)} here, not {settings.metric!r}")
+        for name in settings.metrics:
+            if self._task not in metric_named(name)[0].tasks:
+                suitable = ", ".join(own for own, kind in METRICS.items() if self._task in kind.tasks)
+                raise InputError(f"evalMetric must be one of {suitable} here, not {name!r}")
+        for name in ("groupCol", "censorCol"):
+            if self.hasParam(name) and not self._optional(name):
+                raise InputError(f"{type(self).__name__} needs {name}")
         if settings.patience and not self._optional("validationIndicatorCol") and not settings.tuned:
             raise InputError("earlyStoppingRounds needs validationIndicatorCol")
         for name, value in settings.loss_params.items():
-            loss = LOSS_OF_PARAM[name]
-            if value != LOSS_PARAMS[name].default and settings.loss != loss and not self.isSet("lossType"):
-                raise InputError(f"{name} is for the {loss} loss; set lossType={loss!r} too")
+            losses = losses_with(name)
+            if (
+                value != LOSS_PARAMS[name].default
+                and settings.loss not in losses
+                and not self.isSet("lossType")
+            ):
+                raise InputError(f"{name} is for the {losses[0]} loss; set lossType={losses[0]!r} too")
         if settings.uses_entropy and (self._method == BOOSTING or not inputs.has_classes):
             raise InputError(
                 "impurity 'entropy' is for AdaBoost and classifying forests; these trees go by variance"
@@ -127,13 +135,27 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         settings, started = self._settings(), time.perf_counter()
         dataset = read()
         seconds = {"read": time.perf_counter() - started}
-        with closing(ProgressDisplay(settings.metric, shows_loss=self._method != FOREST)) as display:
-            (booster, chosen, progress, later, tuning), engine = train_on_spark(
-                dataset, settings, self._options(), display
-            )
+        if settings.most_seconds:
+            settings = replace(settings, most_seconds=settings.most_seconds - seconds["read"])
+        with closing(ProgressDisplay(settings.metrics, shows_loss=self._method != FOREST)) as display:
+            trained, engine = train_on_spark(dataset, settings, self._options(), display)
+        return self._model_of(trained, engine, seconds, frame)
+
+    def _model_of(self, trained: Trained, engine: str, seconds: dict[str, float], frame: DataFrame) -> Fitted:
+        """`seconds` are those of the phases before the training."""
+        booster, chosen, progress, later, tuning = trained
         report = tuning and tuning.report()
+        histories = dict(
+            zip(self._settings().metrics, map(list, zip(*progress.metrics, strict=True)), strict=False)
+        )
         summary = TrainingSummary(
-            engine, progress.objective, progress.validation, progress.best_round, seconds | later, report
+            engine,
+            progress.objective,
+            progress.validation,
+            progress.best_round,
+            seconds | later,
+            report,
+            histories,
         )
         label_type = columns.find(frame, self.getOrDefault("labelCol"), "label").dataType.simpleString()
         model = self._model_type()(booster, summary, label_type)
@@ -143,7 +165,7 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         if chosen.max_leaves:
             model._setDefault(maxLeaves=chosen.max_leaves)
         if model.hasParam("stepSize"):
-            model._setDefault(stepSize=booster.step_size)
+            model._setDefault(stepSize=booster.step_size)._set(callbacks=None)
         if model.hasParam("initialModel"):
             model._setDefault(
                 splitShrinkage=chosen.split_shrinkage, fadingShrinkage=chosen.has_fading_shrinkage

@@ -1,5 +1,8 @@
 """What all models share."""
 
+import uuid
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -15,16 +18,18 @@ from pyspark.sql import functions as F
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.calibrating import calibrated, check_calibratable
 from sparkgb.core.data.classes import Label
 from sparkgb.core.data.matching import check_label_levels
 from sparkgb.core.data.raw_blocks import Source
-from sparkgb.core.data.roles import LABEL, WEIGHT
+from sparkgb.core.data.roles import CENSOR, LABEL, WEIGHT
 from sparkgb.core.data.schema import Problem
-from sparkgb.core.model import links
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.shap import Explainer
+from sparkgb.engines.dataset import Dataset
+from sparkgb.engines.options import Options
 from sparkgb.ml import columns, views
-from sparkgb.ml.columns import Selected
+from sparkgb.ml.columns import Inputs, Selected
 from sparkgb.ml.outputs import Outputs, class_outputs
 from sparkgb.ml.params.generated import ClassModelParams, TreeModelParams
 from sparkgb.ml.persistence import Saved
@@ -110,6 +115,27 @@ class TreeModel(Model, TreeModelParams, Saved):
         ranked = sorted(self._booster.importances(kind).items(), key=lambda item: -item[1])
         return {self._booster.schema.name(feature): share for feature, share in ranked}
 
+    def calibrate(self, dataset: DataFrame) -> Self:
+        """A new model whose probabilities or quantiles hold on these rows, which must be new to it."""
+        check_calibratable(self._booster)
+        self._labelled_inputs(dataset, weight=None)  # which checks the label's codes
+        inputs, source = self._inputs(dataset)
+        found = struct_udf(
+            dataset.sparkSession, inputs, Outputs(self._booster, source).scores, {"values": "doubles"}
+        )
+        scores = f"scores_{uuid.uuid4().hex}"
+        roles = {
+            LABEL: self.getLabelCol(),
+            WEIGHT: self._weight_in(dataset),
+            CENSOR: self._optional("censorCol"),
+        }
+        described = columns.for_training(
+            with_columns(dataset, [(scores, found["values"], {})]),
+            Inputs(scores, (), tuple(roles.items()), bool(self._booster.classes)),
+        )
+        with closing(Dataset(*described, max_bins=2, options=Options())) as rows:
+            return self.copy()._with_booster(calibrated(self._booster, rows, rows.info, rows.source))
+
     def predictLeaf(self, value: Vector) -> DenseVector:
         nodes = self._booster.predictor.leaves(views.features_of(value, self.booster.schema))
         return DenseVector(self._leaf_numbers()[nodes[:, 0]])
@@ -124,7 +150,10 @@ class TreeModel(Model, TreeModelParams, Saved):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         inputs, source = self._inputs(dataset)
-        outputs, apply = Outputs(self._booster, source), partial(struct_udf, dataset.sparkSession, inputs)
+        apply = partial(struct_udf, dataset.sparkSession, inputs)
+        return with_columns(dataset, self._new_columns(Outputs(self._booster, source), apply))
+
+    def _new_columns(self, outputs: Outputs, apply: Apply) -> NewColumns:
         new = self._predictions(outputs, apply)
         if self.getLeafCol():
             leaves = apply(partial(outputs.leaves, self._leaf_numbers()), {"values": "doubles"})
@@ -133,7 +162,7 @@ class TreeModel(Model, TreeModelParams, Saved):
             )
         if self.getContributionsCol():
             new.append((self.getContributionsCol(), *self._contributions(outputs, apply)))
-        return with_columns(dataset, new)
+        return new
 
     def _predictions(self, outputs: Outputs, apply: Apply) -> NewColumns:
         raise NotImplementedError
@@ -163,6 +192,10 @@ class TreeModel(Model, TreeModelParams, Saved):
         """Held-out rows often come without weights."""
         name = self.getWeightCol()
         return name if name and columns.has(frame, name) else None
+
+    def _with_booster(self, booster: Booster) -> Self:
+        self._booster = self._pointed = booster
+        return self
 
     def _trained_on(self, frame: DataFrame) -> Self:
         """The last step of a fit."""
@@ -214,11 +247,21 @@ class TreeRegressionModel(TreeModel, RegressionModel):
         super().__init__(booster, summary, label_type)
 
     def predict(self, value: Vector, offset: float | None = None) -> float:
-        return float(links.values(self._booster.link, self._scores_of(value, offset))[0])
+        return float(self._booster.readout.values(self._scores_of(value, offset))[0])
 
     def _predictions(self, outputs: Outputs, apply: Apply) -> NewColumns:
-        found = apply(partial(outputs.predictions, None), {"prediction": "double"})
-        return [(self.getPredictionCol(), found["prediction"], {})]
+        vectors = {kind: own for kind, own in self._vectors().items() if all(own)}
+        levels, times = (vectors[kind][1] if kind in vectors else () for kind in ("quantiles", "survival"))
+        results = {"prediction": "double"} | dict.fromkeys(vectors, "doubles")
+        found = apply(partial(outputs.values, levels, times), results)
+        new: NewColumns = [(self.getPredictionCol(), found["prediction"], {})]
+        for kind, (name, points) in vectors.items():
+            new.append((name, array_to_vector(found[kind]), {"num_attrs": len(points)}))
+        return new
+
+    def _vectors(self) -> dict[str, tuple[str, Sequence[float]]]:
+        """For the "quantiles" and the chances of "survival": the column, and the probabilities or times."""
+        return {}
 
 
 class TreeClassificationModel(TreeModel, ClassModelParams, ProbabilisticClassificationModel):

@@ -1,20 +1,19 @@
 """What a model computes from Arrow columns. It runs in workers, and so leaves pyspark.ml alone."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.packing import Arrays
-from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.data.features import Features, Text
 from sparkgb.core.data.raw_blocks import Source, finite, read_features, read_label, read_raw_blocks
 from sparkgb.core.data.roles import LABEL, OFFSET, Targets
-from sparkgb.core.model import links
+from sparkgb.core.grow.gradients import Terms
 from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.shap import Explainer
 
 Columns = dict[str, pa.Array]
@@ -26,28 +25,28 @@ def class_outputs(
     booster: Booster, scores: np.ndarray, rounds: int, thresholds: list[float] | None
 ) -> Arrays:
     """By row: the predicted class's "place", its "prediction", and all classes' "probability" and "raw"."""
-    classes, link = booster.class_labels, booster.link
+    classes, readout = booster.class_labels, booster.readout
     assert classes is not None
-    margins, probability = links.margins(link, scores), classes.spread(links.probabilities(link, scores), 0.0)
+    margins, probability = readout.margins(scores), classes.spread(readout.probabilities(scores), 0.0)
     place = np.array(classes.present)[margins.argmax(axis=0)]
     if thresholds is not None:
         with np.errstate(divide="ignore", invalid="ignore"):
             place = np.where(probability > 0, probability / thresholds, 0.0).argmax(axis=1)
-    raw = classes.spread(margins * rounds, 0.0) if link == "shares" else classes.spread(margins, ABSENT_CLASS)
+    are_votes = booster.link == "shares" and not booster.calibration
+    raw = classes.spread(margins * rounds, 0.0) if are_votes else classes.spread(margins, ABSENT_CLASS)
     return {"place": place, "prediction": classes.predictions[place], "probability": probability, "raw": raw}
 
 
-class PredictionError(Loss):
+@dataclass(frozen=True)
+class PredictionError(Objective):
     """The squared or absolute error of a regressor's predictions, whatever it was trained on."""
 
-    def __init__(self, link: str, is_squared: bool) -> None:
-        self._link, self._power = link, 2 if is_squared else 1
+    readout: Readout
+    power: int
 
-    def value(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return np.abs(links.values(self._link, f[None]) - y) ** self._power
-
-    def gradient(self, y: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return np.zeros(len(y))  # it is only ever evaluated
+    def evaluate(self, targets: Targets, scores: np.ndarray) -> Terms:
+        errors = np.abs(self.readout.values(scores) - targets.label) ** self.power
+        return errors, np.zeros(scores.shape), None  # it is only ever evaluated
 
 
 class Outputs:
@@ -55,13 +54,24 @@ class Outputs:
 
     def __init__(self, booster: Booster, source: Source) -> None:
         self._booster = replace(booster, trees=(), statistics=None)  # the predictor has those
-        self._rounds = booster.rounds
+        self._rounds, self._per_round = booster.rounds, booster.trees_per_round
         self._predictor, self._source = booster.predictor, source
+
+    def scores(self, columns: Columns) -> Columns:
+        return {"values": _to_arrow(self._predictor.scores(*self._read(columns)).T)}
+
+    def values(self, levels: Sequence[float], times: Sequence[float], columns: Columns) -> Columns:
+        """The "prediction" of a model without classes, with any "quantiles" and chances of "survival"."""
+        scores, readout = self._predictor.scores(*self._read(columns)), self._booster.readout
+        found = {"prediction": readout.values(scores)}
+        if levels:
+            found["quantiles"] = readout.quantiles(scores, levels).T
+        if times:
+            found["survival"] = readout.survival(scores, np.array(times)[:, None]).T
+        return {name: _to_arrow(values) for name, values in found.items()}
 
     def predictions(self, thresholds: list[float] | None, columns: Columns) -> Columns:
         scores = self._predictor.scores(*self._read(columns))
-        if self._booster.class_labels is None:
-            return {"prediction": pa.array(links.values(self._booster.link, scores))}
         found = class_outputs(self._booster, scores, self._rounds, thresholds)
         return {name: _to_arrow(values) for name, values in found.items()}
 
@@ -92,18 +102,13 @@ class Outputs:
     def residuals(self, loss: Objective, columns: Columns) -> Columns:
         label = self._encoded(read_label(columns, self._source))
         residuals = 0.0 - loss.evaluate(Targets(label), self._predictor.scores(*self._read(columns)))[1]
-        classes = self._booster.class_labels
-        return {
-            "values": _to_arrow(
-                classes.spread(residuals, 0.0)
-                if classes and self._booster.link == "softmax"
-                else residuals[0]
-            )
-        }
+        if (classes := self._booster.class_labels) and self._booster.link == "softmax":
+            return {"values": _to_arrow(classes.spread(residuals, 0.0))}
+        return {"values": _to_arrow(residuals.T if len(residuals) > 1 else residuals[0])}
 
     def losses_by_round(self, loss: Objective, batches: Iterable[pa.RecordBatch]) -> Iterator[Arrays]:
         losses, total = np.zeros(self._rounds), np.zeros(1)
-        per_round = self._booster.trees_per_round
+        per_round = self._per_round
         for raw in read_raw_blocks(batches, self._source):
             label = self._encoded(raw.label)
             weight = np.ones(len(label)) if raw.weight is None else raw.weight
@@ -128,11 +133,7 @@ class Outputs:
         if not isinstance(label, Text):
             return label
         assert self._booster.class_labels is not None
-        encoded = self._booster.class_labels.encode(label)
-        if (is_unknown := encoded == len(self._booster.class_labels.present)).any():
-            word, name = label.words[label.codes[is_unknown.argmax()]].as_py(), self._source.names[LABEL]
-            raise InputError(f"label column {name!r} has the class {word!r}, which the model never saw")
-        return encoded
+        return self._booster.class_labels.of_rows(label, self._source.names[LABEL])
 
 
 def _to_arrow(values: np.ndarray) -> pa.Array:

@@ -3,7 +3,8 @@
 import logging
 import sys
 import time
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tqdm import tqdm
@@ -23,13 +24,14 @@ class TrainingSummary:
     bestIteration: int  # the rounds that the model kept: its place in the histories
     seconds: dict[str, float]  # by phase
     tuning: dict[str, Any] | None = None  # what autoTune tried and chose
+    validationHistories: dict[str, list[float]] = field(default_factory=dict)  # for each entry of evalMetric
 
     @property
     def totalIterations(self) -> int:
         return len(self.objectiveHistory) - 1
 
     def to_dict(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
 
 class _UnlessConfigured(logging.Handler):
@@ -48,8 +50,8 @@ if logger.level == logging.NOTSET:
 class ProgressDisplay:
     """A bar in a terminal or a notebook, and a log line now and then elsewhere."""
 
-    def __init__(self, metric: str, shows_loss: bool) -> None:
-        self._metric, self._shows_loss = metric, shows_loss
+    def __init__(self, metrics: Sequence[str], shows_loss: bool) -> None:
+        self._metrics, self._shows_loss = metrics, shows_loss
         self._bar: Any = None
         self._first: tuple[int, float] | None = None
         self._last_line = time.monotonic()
@@ -57,7 +59,10 @@ class ProgressDisplay:
     def __call__(self, progress: Progress) -> None:
         now, total = time.monotonic(), progress.stopping.rounds
         losses = [f"loss {progress.objective[-1]:.6g}"] if self._shows_loss else []
-        losses += [f"validation {self._metric} {value:.6g}" for value in progress.validation[-1:]]
+        losses += [
+            f"validation {name} {value:.6g}"
+            for name, value in zip(self._metrics, progress.metrics[-1], strict=False)
+        ]
         if self._first is None:
             self._first = progress.rounds, now
             if logger.isEnabledFor(logging.INFO) and ("ipykernel" in sys.modules or sys.stderr.isatty()):

@@ -61,6 +61,8 @@ class TreeView:
             class_labels=classes,
             link="shares" if classes else "identity",
             problem=None,
+            loss={"name": "squared"} if booster.is_gradient_boosted else booster.loss,
+            calibration=None,
         )
 
     @property

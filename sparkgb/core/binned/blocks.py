@@ -1,6 +1,7 @@
 """Binned rows with their scores: what the boosting loop's requests read."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Block:
         self.layout = layout
         self.bins = BinnedRows(stored["dense"], stored["ends"], stored["entries"])
         self.label, self.weight, self.keys = stored["label"], stored.get("weight"), stored.get("keys")
+        self.censor, self.query_starts = stored.get("censor"), stored.get("query_starts")
         self.scores = stored["scores"]  # F, as scores x rows
         self.fingerprint, self.fold_starts = stored["facts"][:2], stored["fold_starts"]
         self.is_validation, self.rounds = bool(stored["facts"][2]), int(stored["facts"][3])
@@ -54,8 +56,8 @@ class Block:
         return sum(array.nbytes for array in self.to_arrays().values())
 
     def to_arrays(self) -> Arrays:
-        """The arrays that have a place for each row."""
-        optional = {"weight": self.weight, "keys": self.keys}
+        """The arrays that grow with the rows."""
+        optional = {name: getattr(self, name) for name in ("weight", "keys", "censor", "query_starts")}
         present = {name: array for name, array in optional.items() if array is not None}
         working = {"scores": self.scores, "stats": self.stats, "order": self._partitioner.order}
         return {**self.bins._asdict(), "label": self.label, **present, **working}
@@ -71,12 +73,22 @@ class Block:
         }
 
     def targets(self, rows: slice | np.ndarray) -> Targets:
-        return Targets(exact.as_doubles(self.label[rows]))
+        """Rows of queries must be one of the `row_ranges`."""
+        starts = self.query_starts
+        if starts is not None:
+            assert isinstance(rows, slice)
+            starts = starts[slice(*np.searchsorted(starts, [rows.start, rows.stop + 1]))] - rows.start
+        return Targets(
+            exact.as_doubles(self.label[rows]), None if self.censor is None else self.censor[rows], starts
+        )
 
     def row_ranges(self) -> Iterator[slice]:
         """Few enough rows at a time that a loss's temporary arrays stay in the CPU's cache."""
         size = max(_SCORES_AT_A_TIME // len(self.scores), 256)
-        return (slice(start, start + size) for start in range(0, self.rows, size))
+        cuts = [*range(0, self.rows, size), self.rows]
+        if self.query_starts is not None:
+            cuts = np.unique(self.query_starts[np.searchsorted(self.query_starts, cuts)]).tolist()
+        return starmap(slice, pairwise(cuts))
 
     def catch_up(self, model: Ensemble) -> None:
         """Bring the scores to F_m, adding tree by tree as the predictor does."""
@@ -139,6 +151,10 @@ def joined(
 
 def _with_room(stored: Arrays, shape: RowShape) -> Arrays:
     rows, is_validation = len(stored["label"]), stored["facts"][2]
+    if "group" in stored:
+        stored["query_starts"] = np.concatenate(
+            [[0], np.flatnonzero(np.diff(stored.pop("group"))) + 1, [rows]]
+        )
     return {
         "scores": np.zeros((shape.scores, rows)),
         "stats": np.zeros((0 if is_validation else shape.trees, rows, shape.stats), np.int64),

@@ -1,10 +1,11 @@
 """Binned rows in the form in which they are shuffled: named arrays.
 
 Those are "dense", "ends" and "entries" (see BinnedRows), "label" (doubles, or classes as narrow integers),
-and where they are used "weight", "scores", the "keys" for subsampling and the "hashes" of the bins. The
-"facts" are the fingerprint of the rows, whether they are for validation, and the number of rounds in the
-scores (-1 before F_0). Rows that are still to be dealt out by key also have the "raw_keys" that the
-fingerprint sums.
+and where they are used "weight", "censor", "scores", the "keys" for subsampling and the "hashes" of the
+bins. The "facts" are the fingerprint of the rows, whether they are for validation, and the number of rounds
+in the scores (-1 before F_0). Rows that are still to be dealt out by key also have the "raw_keys" that the
+fingerprint sums. Rows of queries have their "group", the keys that break "ties" in it, and the columns'
+"names" for messages.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,7 +17,8 @@ from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.data.features import take_runs
 
-_ROW_AXES = {"dense": 0, "label": 0, "weight": 0, "keys": 0, "raw_keys": 0, "hashes": 0, "scores": 1}
+_BY_ROW = ("dense", "label", "weight", "censor", "keys", "raw_keys", "hashes", "group", "ties")
+_ROW_AXES = dict.fromkeys(_BY_ROW, 0) | {"scores": 1}
 
 
 def joined(stored: Iterable[Arrays], limit: int, more_for_a_row: int = 0) -> Iterator[Arrays]:
@@ -41,21 +43,29 @@ def by_fold(block: Arrays) -> Arrays:
         return {**block, "fold_starts": np.zeros(0, np.int64)}
     folds = (block.pop("hashes") // (2**32 // FOLDS)).astype(np.uint8)
     starts = np.concatenate([[0], np.cumsum(np.bincount(folds, minlength=FOLDS))])
-    block |= _take(block, np.argsort(folds, kind="stable")) | {"fold_starts": starts}
+    block |= take(block, np.argsort(folds, kind="stable")) | {"fold_starts": starts}
     return block
 
 
 def by_key(block: Arrays, partitions: int) -> Iterator[tuple[int, Arrays]]:
-    """Its rows for each partition, such that identical ones meet. The "raw_keys" end here."""
-    raw_keys = block.pop("raw_keys")
-    places = hashing.mix(block.get("keys", raw_keys)) % np.uint64(partitions)
-    order = np.argsort(places.astype(np.min_scalar_type(partitions)), kind="stable")
+    """Its rows for each partition, such that identical ones meet, and so do those of a query."""
+    keys = block.get("group", block.get("keys", block["raw_keys"]))
+    for partition, part in split(block, hashing.mix(keys) % np.uint64(partitions)):
+        if "group" not in part:  # a query's rows are split once more
+            del part["raw_keys"]
+        yield partition, part
+
+
+def split(block: Arrays, places: np.ndarray) -> Iterator[tuple[int, Arrays]]:
+    """The rows of each place, with a fingerprint of their own."""
+    order = np.argsort(places.astype(np.min_scalar_type(places.max())), kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(places[order])) + 1):
-        facts = np.array([len(rows), raw_keys[rows].view(np.int64).sum(), *block["facts"][2:]])
-        yield int(places[rows[0]]), {**_take(block, rows), "facts": facts}
+        part = take(block, rows)
+        part["facts"] = np.array([len(rows), part["raw_keys"].view(np.int64).sum(), *block["facts"][2:]])
+        yield int(places[rows[0]]), part
 
 
-def _take(block: Arrays, rows: np.ndarray) -> Arrays:
+def take(block: Arrays, rows: np.ndarray) -> Arrays:
     taken = block | {name: block[name].take(rows, axis) for name, axis in _ROW_AXES.items() if name in block}
     if len(block["ends"]):
         taken["ends"], entries = take_runs(block["ends"], rows)
@@ -66,7 +76,7 @@ def _take(block: Arrays, rows: np.ndarray) -> Arrays:
 def _join(parts: list[Arrays]) -> Arrays:
     """It empties `parts`, so that the rows are not held twice."""
     first, axes = parts[0], _ROW_AXES | {"entries": 0}
-    whole = {
+    whole = first | {
         name: np.concatenate([part[name] for part in parts], axes[name]) for name in axes if name in first
     }
     before = np.cumsum([0, *(len(part["entries"]) for part in parts[:-1])])

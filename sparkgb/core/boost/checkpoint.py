@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -29,14 +30,14 @@ VERSION = 2
 class Resumed(NamedTuple):
     booster: Booster
     objective: list[float]
-    validation: list[float]
+    metrics: list[tuple[float, ...]]
     has_ended: bool
     companions: list[str]  # other fits of the same program
     chosen: Chosen | None  # version 1 did not record it
 
     def restore(self, progress: Progress) -> None:
-        for place, objective in enumerate(self.objective):
-            progress.extend_history(objective, self.validation[place] if self.validation else None)
+        for objective, metrics in zip(self.objective, self.metrics or repeat(()), strict=False):
+            progress.extend_history(objective, metrics)
         progress.has_ended = self.has_ended
 
 
@@ -46,7 +47,12 @@ def identity(prepared: Prepared, settings: Settings) -> str:
     Settings at their default are left out, so that a release which adds one still knows older checkpoints.
     """
     usual = Settings()
-    names = {field.name for field in fields(settings)} - {"memory_mb", "loss_params"}
+    names = {field.name for field in fields(settings)} - {
+        "memory_mb",
+        "loss_params",
+        "callbacks",
+        "most_seconds",
+    }
     facts = {
         name: getattr(settings, name) for name in names if getattr(settings, name) != getattr(usual, name)
     }
@@ -90,6 +96,7 @@ def write(
         "follows": saved,
         "objective": progress.objective[saved:],
         "validation": progress.validation[saved:],
+        "otherMetrics": [own[1:] for own in progress.metrics[saved:] if own],
         "ended": progress.has_ended,
         "model": replace(booster, trees=trees, statistics=statistics).to_json(),
     }
@@ -109,12 +116,13 @@ def read(texts: Iterable[str]) -> dict[str, Resumed]:
         before = found.get(fit)
         if follows == (len(before.objective) if before else 0):
             booster = Booster.from_json(part["model"])
-            objective, validation = part["objective"], part["validation"]
+            both = zip(part["validation"], part.get("otherMetrics", repeat(())), strict=False)
+            objective, metrics = part["objective"], [(first, *others) for first, others in both]
             if before:
                 booster = replace(before.booster, trees=before.booster.trees + booster.trees)
-                objective, validation = before.objective + objective, before.validation + validation
+                objective, metrics = before.objective + objective, before.metrics + metrics
             chosen = Chosen(**part["chosen"]) if "chosen" in part else None
-            found[fit] = Resumed(booster, objective, validation, part["ended"], part["companions"], chosen)
+            found[fit] = Resumed(booster, objective, metrics, part["ended"], part["companions"], chosen)
     return found
 
 

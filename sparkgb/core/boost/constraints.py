@@ -24,14 +24,14 @@ def problem_of(settings: Settings, schema: Schema, offset_column: str | None) ->
     return Problem(offset_column, monotone, interactions)
 
 
-def checked(problem: Problem, scores: int) -> Problem:
+def checked(problem: Problem, has_many_classes: bool) -> Problem:
     """Without the directions of 0, which constrain nothing."""
     monotone = {feature: direction for feature, direction in problem.monotone.items() if direction}
-    if problem.offset_column and scores > 1:
+    if problem.offset_column and has_many_classes:
         raise InputError(
             "offsetCol needs regression or two classes: one offset cannot move more classes apart"
         )
-    if monotone and scores > 1:
+    if monotone and has_many_classes:
         raise InputError("monotoneConstraints needs regression or two classes: more have no single direction")
     return replace(problem, monotone=monotone)
 

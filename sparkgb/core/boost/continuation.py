@@ -10,24 +10,25 @@ from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.boost.losses.registry import describe
 from sparkgb.core.data.classes import Classes
 from sparkgb.core.data.matching import check_label_levels, match
-from sparkgb.core.data.roles import LABEL
+from sparkgb.core.data.raw_blocks import Source
+from sparkgb.core.data.roles import CENSOR, GROUP, LABEL
 from sparkgb.core.data.schema import Problem
-from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.booster import CLASSIFICATION, RANKING, REGRESSION, SURVIVAL, Booster
 from sparkgb.core.model.statistics import Statistics, Vocabulary
 from sparkgb.core.model.trees import Tree
 from sparkgb.core.prepare.preparation import Prepared
 
 
-def check_kind(initial: Booster, has_classes: bool) -> None:
+def check_kind(initial: Booster, task: str) -> None:
     if not initial.is_gradient_boosted:
         raise InputError("initialModel must come from gradient boosting, not from AdaBoost or a forest")
-    if bool(initial.classes) != has_classes:
-        raise InputError(f"initialModel is a {'classification' if initial.classes else 'regression'} model")
+    if initial.task != task:
+        raise InputError(f"initialModel is a {initial.task} model")
 
 
 def adapted(initial: Booster, prepared: Prepared) -> Booster:
     """The same function, over the features of this fit, which may be in another order or be more."""
-    check_kind(initial, prepared.source.has_classes)
+    check_kind(initial, _task_of(prepared.source))
     before, now = initial.schema, prepared.schema
     places, recodes = match(before, now, "the data for initialModel")
     for feature, place in enumerate(places):
@@ -74,9 +75,10 @@ def check_loss(initial: Booster, loss: Objective) -> None:
         )
     for key, param in loss.params().items():
         if before[key] != now[key]:
-            raise InputError(
-                f"{param.name} is {now[key]:g}, but initialModel was trained with {before[key]:g}"
+            asked, trained = (
+                own[key] if isinstance(own[key], list) else f"{own[key]:g}" for own in (now, before)
             )
+            raise InputError(f"{param.name} is {asked}, but initialModel was trained with {trained}")
 
 
 def joint_problem(initial: Booster, asked: Problem) -> Problem:
@@ -98,6 +100,12 @@ def joint_problem(initial: Booster, asked: Problem) -> Problem:
     return Problem(
         asked.offset_column, before.monotone | asked.monotone, asked.interactions or before.interactions
     )
+
+
+def _task_of(source: Source) -> str:
+    if source.has_classes:
+        return CLASSIFICATION
+    return RANKING if GROUP in source.names else SURVIVAL if CENSOR in source.names else REGRESSION
 
 
 def _classes(initial: Booster, prepared: Prepared) -> Classes | None:

@@ -14,17 +14,18 @@ from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.requests import Request
 from sparkgb.core.binned.round_trees import Trees
-from sparkgb.core.boost.metrics import Metric
+from sparkgb.core.boost.metrics.metric import Metric
 from sparkgb.core.grow.gradients import Gradients, GradientTotals
 from sparkgb.core.grow.rules import Rules
 from sparkgb.core.grow.split_requests import SumHistograms
 
-_LOSS, _RESIDUAL, _HESSIAN, _SQUARE = range(4)
+# The last two are the weights of the training and the validation queries, by which a ranking's means divide.
+_LOSS, _RESIDUAL, _HESSIAN, _SQUARE, _QUERIES, _HELD_QUERIES = range(6)
 
 
 class Evaluation(NamedTuple):
     objective: float  # the mean loss of the training rows
-    validation: float | None
+    metrics: tuple[float, ...]
     totals: GradientTotals
     leaf_weights: np.ndarray  # of the training rows, in the last round's trees
 
@@ -35,33 +36,40 @@ class Evaluate(Request[Evaluation]):
     description = "pseudo-residuals"
 
     def __init__(
-        self, gradients: Gradients, rules: Rules, weight: Fraction, metric: Metric | None, last: Trees | None
+        self,
+        gradients: Gradients,
+        rules: Rules,
+        weight: Fraction,
+        metrics: tuple[Metric, ...],
+        last: Trees | None,
     ) -> None:
         """The `last` trees are in the scores already."""
         self._last, self._leaves = last, len(last.leaves) if last else 0
-        self._gradients, self._weight, self._metric = gradients, weight, metric
+        self._gradients, self._weight, self._metrics = gradients, weight, metrics
         self._row_weight, self._sums_squares = rules.row_weight, rules.needs_chance_gain
         self.likely_next = SumHistograms.of_roots(gradients, rules.layout.bins)
-        self.answer_bytes = 4096 + 8 * self._leaves + (metric.new_sums().nbytes if metric else 0)
+        self.answer_bytes = 8192 + 8 * self._leaves + sum(metric.new_sums().nbytes for metric in metrics)
 
     def compute(self, blocks: Iterable[Block]) -> Arrays:
-        sums = np.stack([exact.new_sum()] * 4)
-        metric_sums = self._metric.new_sums() if self._metric else np.zeros(0, np.int64)
+        sums = np.zeros((6, len(exact.new_sum())), np.int64)
+        by_metric = {f"metric{place}": metric.new_sums() for place, metric in enumerate(self._metrics)}
         leaf_weights = np.zeros(self._leaves, np.int64)
         with np.errstate(all="ignore"):
             for block in blocks:
-                if not block.is_validation:
+                if block.is_validation:
+                    self._add_validation(block, by_metric)
+                else:
                     self._add_training(block, sums)
                     self._weigh_leaves(block, leaf_weights)
-                elif self._metric is not None:
-                    for rows in block.row_ranges():
-                        weight = None if block.weight is None else block.weight[rows]
-                        self._metric.add(metric_sums, block.targets(rows), block.scores[:, rows], weight)
-        return {"sums": sums, "metric": metric_sums, "leaves": leaf_weights}
+                if (starts := block.query_starts) is not None:
+                    weight = np.ones(len(starts) - 1) if block.weight is None else block.weight[starts[:-1]]
+                    exact.add_to_sum(sums[_QUERIES + block.is_validation], weight)
+        return {"sums": sums, "leaves": leaf_weights, **by_metric}
 
     def finish(self, answer: Arrays) -> Evaluation:
         sums = answer["sums"]
-        objective = exact.as_float(sums[_LOSS], self._weight)
+        queries, held_queries = (exact.as_fraction(own) if own.any() else None for own in sums[_QUERIES:])
+        objective = exact.as_float(sums[_LOSS], queries or self._weight)
         residual, hessian, square = (exact.as_float(sums[place]) for place in (_RESIDUAL, _HESSIAN, _SQUARE))
         for name, total in (("gradient", residual), ("hessian", hessian), ("value", objective)):
             if math.isnan(total):
@@ -69,11 +77,18 @@ class Evaluate(Request[Evaluation]):
                     f"the {name} of the loss {self._gradients.loss.title} is not finite after "
                     f"{self._gradients.round} rounds; check the labels and offsets, or lower stepSize"
                 )
-        validation = self._metric.result(answer["metric"]) if self._metric else None
-        totals = GradientTotals(residual, hessian, 0.0 if math.isnan(square) else square)
-        return Evaluation(
-            objective, validation, totals, answer["leaves"] / self._gradients.total_weight_scale
+        metrics = tuple(
+            metric.result(answer[f"metric{place}"], held_queries or metric.validation.weight)
+            for place, metric in enumerate(self._metrics)
         )
+        totals = GradientTotals(residual, hessian, 0.0 if math.isnan(square) else square)
+        return Evaluation(objective, metrics, totals, answer["leaves"] / self._gradients.total_weight_scale)
+
+    def _add_validation(self, block: Block, by_metric: Arrays) -> None:
+        for rows in block.row_ranges():
+            weight = None if block.weight is None else block.weight[rows]
+            for metric, sums in zip(self._metrics, by_metric.values(), strict=True):
+                metric.add(sums, block.targets(rows), block.scores[:, rows], weight)
 
     def _weigh_leaves(self, block: Block, totals: np.ndarray) -> None:
         if self._last is not None:

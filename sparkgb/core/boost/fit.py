@@ -19,10 +19,12 @@ from sparkgb.core.boost.defaults import Chosen
 from sparkgb.core.boost.loop import Plan
 from sparkgb.core.boost.losses.base_score import TrainingRows
 from sparkgb.core.boost.losses.registry import describe, objective_for
-from sparkgb.core.boost.metrics import METRICS, Metric, Validation
+from sparkgb.core.boost.metrics.metric import Metric, Validation
+from sparkgb.core.boost.metrics.registry import metric_named
 from sparkgb.core.boost.progress import Progress, Stopping
 from sparkgb.core.boost.settings import BOOSTING, NEWTON, NONE, PAIRS, Settings
-from sparkgb.core.data.roles import LABEL, OFFSET, VALIDATION
+from sparkgb.core.boost.steps.step_rules import CappedStep
+from sparkgb.core.data.roles import GROUP, LABEL, OFFSET, VALIDATION
 from sparkgb.core.grow import search_sample
 from sparkgb.core.grow.gradients import Gradients
 from sparkgb.core.grow.grower import histogram_bytes
@@ -49,16 +51,18 @@ class Fit:
         self._classes = initial.class_labels if initial else prepared.classes
         columns = prepared.source.names
         self._loss = objective_for(settings, self._classes, prepared.info, columns[LABEL], self._earlier)
-        self._scores = len(self._classes.present) if self._classes and self._loss.has_score_per_class else 1
+        self._scores = self._loss.score_count(self._classes)
+        self._has_many_classes = self._classes is not None and self._scores > 1
         problem = constraints.problem_of(settings, self._schema, columns.get(OFFSET))
         if initial:
             continuation.check_loss(initial, self._loss)
             problem = continuation.joint_problem(initial, problem)
-        self._problem = constraints.checked(problem, self._scores)
+        self._problem = constraints.checked(problem, self._has_many_classes)
         self._validation_weight, self._unknown_share = self._weigh_validation()
         self._new_trees: list[Tree] = []
         self._converted_rounds = 0
         statistics = self._statistics = self._find_statistics()
+        may_sample = prepared.info.rows >= search_sample.LEAST_ROWS and GROUP not in columns
         self.binner = Binner(
             views=prepared.views,
             info=prepared.info,
@@ -68,14 +72,17 @@ class Fit:
             scores=self._scores,
             earlier=Predictor(self._earlier.trees, self._earlier.start) if self._earlier else None,
             keeps_keys=settings.is_sampled,
-            has_folds=settings.samples_search and prepared.info.rows >= search_sample.LEAST_ROWS,
+            has_folds=settings.samples_search and may_sample,
+            names=columns,
         )
 
     def begin(self, rows_at: Callable[[float], Reducer]) -> tuple[Plan, Progress]:
         """Settle what was left unset, and find the base score. See TrainingRows for `rows_at`."""
         settings, info, earlier = self._settings, self._prepared.info, self._earlier
         class_weights = self._prepared.class_totals(self._classes) if self._classes else []
-        rows = TrainingRows(info, class_weights, bool(self._problem.offset_column), bool(earlier), rows_at)
+        rows = TrainingRows(
+            self._prepared, class_weights, bool(self._problem.offset_column), bool(earlier), rows_at
+        )
         loss = self._loss = self._loss.settled(rows)
         self.chosen = self._choose(rows)
         gradients = self._gradients()
@@ -93,14 +100,16 @@ class Fit:
             statistics=self._statistics,
             start_noise=earlier.start_noise if earlier else None,
         )
-        metric = self._metric(float(base_score[0]), gradients)
+        metrics = self._metrics(gradients)
         step = loss.step(self.chosen, rows, rules.directions)
-        plan = Plan(gradients, rules, step, metric, info.weight)
+        if settings.max_step:
+            step = CappedStep(step.size, step, settings.max_step)
+        plan = Plan(gradients, rules, step, metrics, info.weight)
         stopping = Stopping(
             rounds=loss.rounds(settings.rounds, rows),
             patience=self.chosen.patience,
             tolerance=settings.tolerance or 0.0,
-            higher_is_better=bool(metric and metric.higher_is_better),
+            higher_is_better=bool(metrics and metrics[0].higher_is_better),
         )
         # Blocks come with an earlier model's scores, and those hold its base score.
         progress = Progress(stopping, Ensemble(np.zeros(len(base_score)) if earlier else base_score))
@@ -161,18 +170,24 @@ class Fit:
             raise InputError(
                 f"validation column {column!r} marks only rows of classes that no training row has"
             )
-        METRICS[self._settings.metric].check_classes(weights, column)
+        for name in self._settings.metrics:
+            metric_named(name)[0].check_classes(weights, column)
         whole = int(prepared.validation_labels.weights.sum())
         return sum(weights) / Fraction(prepared.info.weight_scale), (whole - sum(weights)) / whole
 
-    def _metric(self, base_score: float, gradients: Gradients) -> Metric | None:
+    def _metrics(self, gradients: Gradients) -> tuple[Metric, ...]:
         if not self._validation_weight:
-            return None
-        weight_scale = gradients.total_weight_scale
+            return ()
         validation = Validation(
-            self._loss, base_score, self._validation_weight, self._unknown_share, weight_scale
+            loss=self._loss,
+            readout=self._before.readout,
+            label=self._prepared.source.names[LABEL],
+            base_score=self._before.start[0],
+            weight=self._validation_weight,
+            unknown_share=self._unknown_share,
+            weight_scale=gradients.total_weight_scale,
         )
-        return METRICS[self._settings.metric](validation)
+        return tuple(kind(validation, cutoff) for kind, cutoff in map(metric_named, self._settings.metrics))
 
     def _gradients(self) -> Gradients:
         settings, info = self._settings, self._prepared.info
@@ -204,11 +219,11 @@ class Fit:
         sources = self._statistics.sources if self._statistics else []
         width = self._schema.width
         directions = constraints.directions(self._problem, width + len(sources), binning)
-        means = range(width, width + len(sources) * (self._scores == 1), 2)  # each has its count after it
-        per_tree = min(
-            subset_size(self._settings.tree_feature_subset, len(binning.origins)), len(binning.origins)
-        )
+        means = range(width, width + len(sources) * (not self._has_many_classes), 2)  # a count follows each
+        features, is_newton = len(binning.origins), chosen.step_rule == NEWTON
+        per_tree = min(subset_size(self._settings.tree_feature_subset, features), features)
         drawn, count = self._draw(per_tree)
+        counts_events = self._loss.counts_events and self._loss.link != "identity"
         rules = Rules(
             asked=self._settings.for_workers(),
             max_depth=chosen.max_depth,
@@ -216,12 +231,12 @@ class Fit:
             reg_lambda=chosen.reg_lambda,
             split_shrinkage=chosen.split_shrinkage,
             has_fading_shrinkage=chosen.has_fading_shrinkage,
-            counts_events=self._settings.method == BOOSTING
-            and chosen.step_rule == NEWTON
-            and self._loss.link != "identity",
-            may_have_outliers=self._classes is None,
+            counts_events=self._settings.method == BOOSTING and is_newton and counts_events,
+            may_have_outliers=self._classes is None and self._loss.may_have_outliers,
             min_child_weight=chosen.min_child_weight,
-            largest_leaf=self._loss.largest_leaf(chosen),
+            largest_leaf=min(
+                self._loss.largest_leaf(chosen), self._settings.max_step * is_newton or math.inf
+            ),
             layout=binning.layout,
             first_statistic=int((binning.origins[: binning.layout.numeric] < width).sum()),
             has_sparse=info.has_sparse,

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.arrival import arrived
 from sparkgb.core.binned.blocks import RowShape, joined
-from sparkgb.core.binned.copies import numbered
 from sparkgb.core.binned.held_blocks import HeldBlocks
 from sparkgb.core.binned.requests import Request, Result
 from sparkgb.core.binned.round_trees import Ensemble
@@ -73,10 +73,10 @@ class LocalEngine:
     def stored_blocks(self, binner: Binner) -> list[list[Arrays]]:
         """Rows with keys are dealt out anew, as Spark's shuffle would do."""
         stored = [[block for raw in own for block in binner.blocks(raw)] for own in self._raw_blocks]
-        if not binner.keeps_keys:
+        if not binner.is_dealt:
             return stored
         dealt = [part for own in stored for block in own for part in by_key(block, len(stored))]
-        return [list(numbered(block for to, block in dealt if to == worker)) for worker in range(len(stored))]
+        return [list(arrived(block for to, block in dealt if to == worker)) for worker in range(len(stored))]
 
     def rows(self, binner: Binner, shape: RowShape) -> LocalRows:
         return LocalRows(joined(own, binner.binning.layout, shape) for own in self.stored_blocks(binner))

@@ -7,7 +7,7 @@ from fractions import Fraction
 from sparkgb.core.binned.requests import Rows
 from sparkgb.core.binned.round_trees import Trees
 from sparkgb.core.boost.evaluation import Evaluate, Evaluation
-from sparkgb.core.boost.metrics import Metric
+from sparkgb.core.boost.metrics.metric import Metric
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.boost.steps.step_rules import Step
 from sparkgb.core.grow.gradients import Gradients
@@ -22,7 +22,7 @@ class Plan:
     gradients: Gradients  # as for the first round
     rules: Rules
     step: Step
-    metric: Metric | None
+    metrics: tuple[Metric, ...]
     weight: Fraction  # of the training rows
 
 
@@ -30,7 +30,7 @@ def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Repor
     """Carry `progress` on to its end. It starts at F_0, or wherever an earlier attempt was cut off."""
 
     def evaluate(gradients: Gradients, last: Trees | None) -> Evaluation:
-        return rows.reduce(Evaluate(gradients, plan.rules, plan.weight, plan.metric, last))
+        return rows.reduce(Evaluate(gradients, plan.rules, plan.weight, plan.metrics, last))
 
     def record(report: Report) -> None:
         progress.record(report)
@@ -43,7 +43,7 @@ def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Repor
     rows.broadcast(progress.model)
     evaluation = evaluate(gradients, None)
     noise = evaluation.totals.square / plan.rules.weight
-    record(Report(None, evaluation.objective, evaluation.validation, progress.has_ended, noise))
+    record(Report(None, evaluation.objective, evaluation.metrics, progress.has_ended, noise))
     while not progress.is_done:
         # r = -dL/dF at F_(m-1)
         gradients = gradients.scaled_for(evaluation.totals)
@@ -58,4 +58,4 @@ def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Repor
             gradients = replace(gradients, round=gradients.round + 1, folds=taken.next_folds)
             evaluation = evaluate(gradients, taken)
             taken = taken._replace(leaf_weights=evaluation.leaf_weights)
-        record(Report(taken, evaluation.objective, evaluation.validation, is_last))
+        record(Report(taken, evaluation.objective, evaluation.metrics, is_last))

@@ -1,5 +1,6 @@
 """How far a fit has come, and when it stops. A fit can go on from here on either engine."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,20 +24,19 @@ class Report(NamedTuple):
 
     trees: Trees | None
     objective: float
-    validation: float | None
+    metrics: tuple[float, ...]  # of the validation rows, if there are any
     is_last: bool
     noise: float = 0.0  # the mean squared residual, in a first report
 
     def to_arrays(self) -> Arrays:
-        validation = np.nan if self.validation is None else self.validation
         trees = self.trees.to_arrays() if self.trees else {}
-        return {**trees, "report": np.array([self.objective, validation, self.is_last, self.noise])}
+        return {**trees, "report": np.array([self.objective, self.is_last, self.noise, *self.metrics])}
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Report":
-        objective, validation, is_last, noise = arrays["report"].tolist()
+        objective, is_last, noise, *metrics = arrays["report"].tolist()
         trees = Trees.from_arrays(arrays) if "leaves" in arrays else None
-        return Report(trees, objective, None if np.isnan(validation) else validation, bool(is_last), noise)
+        return Report(trees, objective, tuple(metrics), bool(is_last), noise)
 
 
 @dataclass
@@ -46,8 +46,11 @@ class Progress:
     stopping: Stopping
     model: Ensemble
     objective: list[float] = field(default_factory=list)
-    validation: list[float] = field(default_factory=list)
+    metrics: list[tuple[float, ...]] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)  # the first of those
     has_ended: bool = False
+    is_stopped: bool = False  # by the driver, so that workers may have gone further
+    deadline: float = math.inf  # on the driver's monotonic clock
     folds: int = FOLDS  # how many the next round searches for its splits
     start_noise: float | None = None  # that of the model's very first report
     _improved_at: int = 0
@@ -80,14 +83,19 @@ class Progress:
         if report.trees is not None:
             self.model, self.folds = self.model.plus(report.trees), report.trees.next_folds
         if report.trees is not None or not self.objective:
-            self.extend_history(report.objective, report.validation)
+            self.extend_history(report.objective, report.metrics)
         if self.start_noise is None:
             self.start_noise = report.noise
         self.has_ended = report.is_last
 
-    def extend_history(self, objective: float, validation: float | None) -> None:
+    def stop_at(self, rounds: int) -> None:
+        del self.objective[rounds + 1 :], self.metrics[rounds + 1 :], self.validation[rounds + 1 :]
+        self.has_ended = self.is_stopped = True
+
+    def extend_history(self, objective: float, metrics: tuple[float, ...]) -> None:
         self.objective.append(objective)
-        if validation is not None:
+        self.metrics.append(metrics)
+        for validation in metrics[:1]:
             self.validation.append(validation)
             gain = (validation - self.validation[self._improved_at]) * (
                 1 if self.stopping.higher_is_better else -1

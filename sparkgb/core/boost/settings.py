@@ -1,7 +1,8 @@
 """What a user asks of a fit. None means "choose for me": see `defaults`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.data.classes import Label
@@ -14,6 +15,8 @@ NEWTON, LINE_SEARCH, LEAF_SEARCH = "newton", "lineSearch", "leafSearch"
 
 PAIRS, COLUMNS, NONE = STATISTICS = ("pairs", "columns", "none")  # what gets label statistics
 
+Callback = Callable[[int, dict[str, float]], object]  # of the rounds so far and their metrics
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(TreeSettings):
@@ -22,9 +25,10 @@ class Settings(TreeSettings):
     method: str = BOOSTING
     rounds: int = 100
     loss: str | Loss = "squared"
-    loss_params: Mapping[str, float] = field(default_factory=dict)  # by the name of the Param
+    loss_params: Mapping[str, Any] = field(default_factory=dict)  # by the name of the Param
     step_rule: str = NEWTON
     step_size: float | None = None
+    max_step: float = 0.0  # of a leaf, before the step size; 0 for no limit
     max_bins: int = 255
     sample_rate: float = 1.0
     bootstrap: bool = False
@@ -34,7 +38,8 @@ class Settings(TreeSettings):
     seed: int = 0
     monotone: Mapping[str, int] = field(default_factory=dict)
     interactions: Sequence[Sequence[str]] = ()
-    metric: str = "loss"
+    metric: str = "loss"  # which decides when to stop
+    other_metrics: tuple[str, ...] = ()
     patience: int | None = None
     tolerance: float | None = None
     has_fading_shrinkage: bool | None = None
@@ -42,6 +47,12 @@ class Settings(TreeSettings):
     class_weight: str | Mapping[Label, float] | None = None
     tuned: tuple[str, ...] = ()  # the settings that autoTune may choose
     initial: Booster | None = None
+    callbacks: Sequence[Callback] = ()
+    most_seconds: float | None = None
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return self.metric, *self.other_metrics
 
     @property
     def is_sampled(self) -> bool:

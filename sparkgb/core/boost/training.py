@@ -14,6 +14,8 @@ from sparkgb.core.boost.engine import Engine
 from sparkgb.core.boost.fit import Fit
 from sparkgb.core.boost.progress import Progress, Report
 from sparkgb.core.boost.settings import Settings
+from sparkgb.core.boost.supervision import Supervisor
+from sparkgb.core.boost.survival.scale import with_scale
 from sparkgb.core.boost.tuning import Tuning, tune
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.prepare import class_weights
@@ -42,21 +44,27 @@ def train(
 ) -> Trained:
     """`watch` is called after each round."""
     started = time.perf_counter()
+    limit = math.inf if settings.most_seconds is None else settings.most_seconds
+    halfway, deadline = time.monotonic() + limit / 2, time.monotonic() + limit  # trials get the first half
     prepared = class_weights.weighted(engine.prepared(settings.max_bins), settings.class_weight)
     tuning, seconds = None, {}
     if settings.tuned:
-        prepared, tuning = tune(engine, prepared, settings)
-        settings, tuned = replace(settings, **tuning.chosen, tuned=()), time.perf_counter()
+        prepared, tuning = tune(engine, prepared, settings, halfway)
+        settings = replace(settings, **tuning.chosen, tuned=())
+    if (scaled := with_scale(engine, prepared, settings, halfway)) is not settings or tuning:
+        settings, tuned = scaled, time.perf_counter()
         seconds, started = {"tune": tuned - started}, tuned
     store = checkpoints_of(prepared) if checkpoints_of else nullcontext()
     with store as checkpoints:
         fit = Fit(prepared, settings, checkpoints.load() if checkpoints else None)
         bins_found, first_report = time.perf_counter(), math.inf
         plan, progress = fit.begin(partial(engine.rows_at, fit.binner))
+        supervise = Supervisor(progress, deadline, settings.callbacks, settings.metrics)
 
         def on_report(report: Report) -> None:
             nonlocal first_report
             first_report = min(first_report, time.perf_counter())
+            supervise()
             if checkpoints:
                 checkpoints.save_if_due(fit, progress)
             watch(progress)

@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 from sparkgb.core.boost import defaults
 from sparkgb.core.boost.engine import Engine
 from sparkgb.core.boost.fit import Fit
-from sparkgb.core.boost.metrics import METRICS
+from sparkgb.core.boost.metrics.registry import metric_named
 from sparkgb.core.boost.progress import Progress
 from sparkgb.core.boost.settings import Settings
-from sparkgb.core.prepare.ids.repeats import FEWEST_ROWS
+from sparkgb.core.boost.supervision import Supervisor
+from sparkgb.core.data.roles import GROUP
+from sparkgb.core.prepare.holding_out import trial_rows
 from sparkgb.core.prepare.preparation import Prepared
-from sparkgb.core.prepare.row_views import AllForTraining, Sampled
+from sparkgb.core.prepare.row_views import AllForTraining
 
 Values = dict[str, Any]  # by the name of a field of Settings
 
@@ -33,9 +35,6 @@ TUNED = {
     "feature_subset": "featureSubsetStrategy",
 }
 
-_HELD_OUT = 0.2
-_SEARCHED_ROWS = 200_000  # of a large table, unless that is less than the next
-_LEAST_SHARE = 0.1
 _TRIAL_STEP_SIZE, _TRIAL_DISTANCE = 0.25, 30.0  # a distance is the rounds times the step size
 _PATIENCE = 12
 _MARGIN = 0.005  # by which another setting must beat the first, since held-out rows are noisy too
@@ -83,10 +82,10 @@ class Tuning(NamedTuple):
         }
 
 
-def tune(engine: Engine, prepared: Prepared, settings: Settings) -> tuple[Prepared, Tuning]:
+def tune(engine: Engine, prepared: Prepared, settings: Settings, deadline: float) -> tuple[Prepared, Tuning]:
     """All rows as training rows, and the values for the settings that are open."""
     everything = prepared.viewed(AllForTraining()) if prepared.info.validation_rows else prepared
-    searched = _searched(prepared, settings.seed)
+    searched = trial_rows(prepared, settings.seed)
     if isinstance(searched, str):
         logger.warning("autoTune: %s, so the defaults stay", searched)
         return everything, Tuning(0, 0, [], {})
@@ -94,12 +93,16 @@ def tune(engine: Engine, prepared: Prepared, settings: Settings) -> tuple[Prepar
     logger.info("autoTune: trying settings on %d rows, with %d held out", info.rows, info.validation_rows)
     # Held-out rows without their twins make a model seem to overfit sooner than it does.
     is_biased = not prepared.info.validation_rows and prepared.repeats.hides_twins
+    is_biased &= GROUP not in prepared.source.names  # whole queries are held out, whatever twins they have
     usual, shallow, deep = _candidates(everything, settings)
     lanes = [[usual] if is_biased or shallow == usual else [usual, shallow]]
     if deep not in lanes[0]:
         lanes.append([deep])
-    trials = _run_all(engine, searched, settings, lanes)
-    sign = -1 if METRICS[settings.metric].higher_is_better else 1
+    trials = _run_all(engine, searched, settings, lanes, deadline)
+    if not (trials := [trial for trial in trials if not trial.progress.is_stopped]):
+        logger.warning("autoTune: maxTimeInSeconds leaves no time for a trial, so the defaults stay")
+        return everything, Tuning(0, 0, [], {})
+    sign = -1 if metric_named(settings.metric)[0].higher_is_better else 1
     # About what one held-out row can change. A smaller difference is luck, above all if no row is wrong yet.
     luck = (1.0 if searched.classes else 2 * abs(trials[0].metric)) / info.validation_rows
     margin = max(_MARGIN * abs(trials[0].metric), _LUCKY_ROWS * luck)
@@ -109,23 +112,6 @@ def tune(engine: Engine, prepared: Prepared, settings: Settings) -> tuple[Prepar
     chosen = best.values | _length(distance, best, settings)
     logger.info("autoTune: fitting all rows with %s", _title(chosen))
     return everything, Tuning(info.rows, info.validation_rows, trials, chosen)
-
-
-def _searched(prepared: Prepared, seed: int) -> Prepared | str:
-    """The rows of the trials, or why there are none."""
-    rows, validation_rows = prepared.info.rows, prepared.info.validation_rows
-    share = min(max(_SEARCHED_ROWS / rows, _LEAST_SHARE), 1.0)
-    shares = share * (1 - _HELD_OUT), share * _HELD_OUT, 1.0
-    if validation_rows:
-        shares = share, 0.0, max(share * rows, _SEARCHED_ROWS) / validation_rows
-    found = prepared
-    if min(shares[0], shares[2]) < 1 and prepared.repeats.distinct >= FEWEST_ROWS:
-        found = prepared.viewed(Sampled(prepared.repeats.dealer, seed, *shares))
-    elif not validation_rows:
-        return f"fewer than {FEWEST_ROWS} rows differ in their features"
-    if found.classes and sum(map(bool, found.class_totals(found.classes, is_validation=True))) < 2:
-        return "the held-out rows have fewer than two classes"
-    return found
 
 
 def _candidates(prepared: Prepared, settings: Settings) -> list[Values]:
@@ -155,18 +141,18 @@ def _for_a_trial(settings: Settings, values: Values) -> Settings:
         }
     elif not _given_step_size(settings):
         length = {"step_size": defaults.rounded_step(defaults.step_for(settings.rounds, _TRIAL_STEP_SIZE))}
-    return replace(settings, **values | length, patience=settings.patience or _PATIENCE)
+    return replace(settings, **values | length, other_metrics=(), patience=settings.patience or _PATIENCE)
 
 
 def _run_all(
-    engine: Engine, searched: Prepared, settings: Settings, lanes: list[list[Values]]
+    engine: Engine, searched: Prepared, settings: Settings, lanes: list[list[Values]], deadline: float
 ) -> list[Trial]:
     """Lanes may run side by side. Their fits are made here, so that only one finds the statistics."""
     fits = [[(values, Fit(searched, _for_a_trial(settings, values))) for values in lane] for lane in lanes]
     is_over = threading.Event()
     try:
         found = engine.side_by_side(
-            [partial(_run, lane, settings.metric, is_over) for lane in fits], fits[0][0][1].binner
+            [partial(_run, lane, settings.metric, is_over, deadline) for lane in fits], fits[0][0][1].binner
         )
     finally:
         is_over.set()  # after an interrupt, a lane may still be running
@@ -174,7 +160,7 @@ def _run_all(
 
 
 def _run(
-    lane: list[tuple[Values, Fit]], metric: str, is_over: threading.Event, engine: Engine
+    lane: list[tuple[Values, Fit]], metric: str, is_over: threading.Event, deadline: float, engine: Engine
 ) -> list[Trial]:
     """The later trials are given up if they fall far behind the first."""
     trials: list[Trial] = []
@@ -184,10 +170,12 @@ def _run(
             better = max if progress.stopping.higher_is_better else min
             pace = tuple(accumulate(trials[0].progress.validation, better))
             progress.stopping = progress.stopping._replace(pace=pace)
-        engine.boost(fit.binner, plan, progress, _watcher(_title(values), progress, is_over))
+        engine.boost(fit.binner, plan, progress, _watcher(_title(values), progress, is_over, deadline))
         trials.append(Trial(values, progress, fit.chosen.step_size))
         outcome = f"{metric} {trials[-1].metric:.6g} in round {progress.best_round} of {progress.rounds}"
         logger.info("autoTune: %s: %s", _title(values), outcome)
+        if progress.is_stopped:
+            break
     return trials
 
 
@@ -223,13 +211,16 @@ def _title(values: Values) -> str:
     return ", ".join(f"{name}={value}" for name, value in _as_params(values).items()) or "your Params"
 
 
-def _watcher(title: str, progress: Progress, is_over: threading.Event) -> Callable[[object], None]:
-    last_line = time.monotonic()
+def _watcher(
+    title: str, progress: Progress, is_over: threading.Event, deadline: float
+) -> Callable[[object], None]:
+    last_line, supervise = time.monotonic(), Supervisor(progress, deadline)
 
     def watch(_: object) -> None:
         nonlocal last_line
         if is_over.is_set():
             raise InterruptedError
+        supervise()
         if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
             logger.info(
                 "autoTune: %s: round %d of at most %d", title, progress.rounds, progress.stopping.rounds

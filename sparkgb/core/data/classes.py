@@ -53,6 +53,15 @@ class Classes:
         """Each row's position among the present classes, or their number for any other label."""
         return label.recode(self.words).astype(np.float64)
 
+    def of_rows(self, label: Text | np.ndarray, column: str) -> np.ndarray:
+        """The same, but any other label is an error."""
+        assert isinstance(label, Text)
+        encoded = self.encode(label)
+        if (is_unknown := encoded == len(self.present)).any():
+            word = label.words[label.codes[is_unknown.argmax()]].as_py()
+            raise InputError(f"label column {column!r} has the class {word!r}, which the model never saw")
+        return encoded
+
     @property
     def predictions(self) -> np.ndarray:
         """What `prediction` says for each place: a numeric label itself, or else the place."""

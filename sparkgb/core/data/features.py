@@ -1,7 +1,7 @@
 """Raw feature values, and how Arrow columns and NumPy matrices become them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +78,13 @@ class Features:
         numbers = sparse.take(rows) if sparse else np.take(self.numbers, rows, axis=1)
         text = {feature: Text(codes[rows], words) for feature, (codes, words) in self.text.items()}
         return Features(len(rows), self.width, numbers, text)
+
+    def as_sparse(self) -> "Features":
+        if isinstance(self.numbers, Sparse):
+            return self
+        rows, indices = np.nonzero(self.numbers.T)
+        ends = np.searchsorted(rows, np.arange(self.rows + 1))
+        return replace(self, numbers=Sparse(ends, indices.astype(np.int32), self.numbers[indices, rows]))
 
     def extended(self, more: np.ndarray) -> "Features":
         """With further numbers, as features x rows, after our own."""

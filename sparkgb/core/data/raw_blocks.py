@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +11,13 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.packing import Arrays, by_prefix, from_words, to_words, with_prefix
 from sparkgb.core.data.features import Features, Sparse, Text, as_numbers, as_text, from_columns, from_vectors
 from sparkgb.core.data.matching import Match
-from sparkgb.core.data.roles import LABEL, OFFSET, ROLES, VALIDATION, WEIGHT
-from sparkgb.core.data.row_keys import RowKeys
+from sparkgb.core.data.roles import CENSOR, GROUP, LABEL, OFFSET, ROLES, VALIDATION, WEIGHT
+from sparkgb.core.data.row_keys import Dealer, RowKeys, word_hashes
 
 RAW_BLOCK_BYTES = 8 * 2**20
 LABEL_PLACE = -1  # the label's place among the categorical columns
+
+_OPTIONAL = ("weight", "offset", "unweighted_keys", "group", "censor")
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,13 @@ class RawBlock:
 
     features: Features
     label: np.ndarray | Text
-    weight: np.ndarray | None
-    offset: np.ndarray | None
     keys: np.ndarray
     is_validation: bool
+    weight: np.ndarray | None = None
+    offset: np.ndarray | None = None
     unweighted_keys: np.ndarray | None = None  # as `keys`, but blind to the weights, where there are any
+    group: np.ndarray | None = None  # a hash of each row's query
+    censor: np.ndarray | None = None  # true where the event was seen
 
     @property
     def fingerprint(self) -> np.ndarray:
@@ -53,14 +58,17 @@ class RawBlock:
         return np.array([len(self.keys), self.keys.view(np.int64).sum()])
 
     def take(self, rows: np.ndarray, is_validation: bool) -> "RawBlock":
-        def part(column: np.ndarray | None) -> np.ndarray | None:
-            return None if column is None else column[rows]
-
         label = self.label
         label = Text(label.codes[rows], label.words) if isinstance(label, Text) else label[rows]
-        features = self.features.take(rows)
-        weight, offset, unweighted_keys = map(part, (self.weight, self.offset, self.unweighted_keys))
-        return RawBlock(features, label, weight, offset, self.keys[rows], is_validation, unweighted_keys)
+        optional = {name: own[rows] for name in _OPTIONAL if (own := getattr(self, name)) is not None}
+        return RawBlock(self.features.take(rows), label, self.keys[rows], is_validation, **optional)
+
+    def dealt_keys(self, dealer: Dealer) -> np.ndarray:
+        """Rows with the same key are held out together. Those of a query are judged against each other."""
+        return dealer.keys(self.features, self.label) if self.group is None else self.group
+
+    def folds(self, dealer: Dealer, count: int) -> np.ndarray:
+        return (self.dealt_keys(dealer) % np.uint64(count)).astype(np.intp)
 
     def categorical_columns(self) -> dict[int, Text]:
         return (
@@ -75,7 +83,7 @@ class RawBlock:
         if isinstance(numbers, Sparse):
             arrays |= {"ends": numbers.ends, "indices": numbers.indices}
         arrays["numbers"] = narrowed(numbers.values if isinstance(numbers, Sparse) else numbers)
-        for name in ("label", "weight", "offset", "unweighted_keys"):
+        for name in ("label", *_OPTIONAL):
             if isinstance(column := getattr(self, name), np.ndarray):
                 arrays[name] = column
         for place, (codes, words) in self.categorical_columns().items():
@@ -90,8 +98,7 @@ class RawBlock:
         numbers = Sparse(arrays["ends"], arrays["indices"], values) if "ends" in arrays else values
         width, is_validation = arrays["facts"].tolist()
         features = Features(len(arrays["keys"]), width, numbers, text)
-        weight, offset, unweighted_keys = map(arrays.get, ("weight", "offset", "unweighted_keys"))
-        return RawBlock(features, label, weight, offset, arrays["keys"], bool(is_validation), unweighted_keys)
+        return RawBlock(features, label, arrays["keys"], bool(is_validation), *map(arrays.get, _OPTIONAL))
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
@@ -165,14 +172,41 @@ def read_label(columns: dict[str, pa.Array], source: Source) -> np.ndarray | Tex
 
 def _read(columns: dict[str, pa.Array], source: Source) -> RawBlock:
     features, label = read_features(columns, source), read_label(columns, source)
-    others = {role: finite(columns, role, source) for role in ROLES if role in columns and role != LABEL}
+    readers = {GROUP: read_group, WEIGHT: read_weight}
+    given = (role for role in ROLES if role in columns and role != LABEL)
+    others: dict[str, Any] = {role: readers.get(role, finite)(columns, role, source) for role in given}
     weight, keys = others.get(WEIGHT), RowKeys(features, label)
-    block = RawBlock(features, label, weight, others.get(OFFSET), keys.including(others.values()), False)
+    block = RawBlock(features, label, keys.including(others.values()), False, weight, others.get(OFFSET))
+    if GROUP in others:
+        block.group = word_hashes(others[GROUP].words)[others[GROUP].codes]
+    if CENSOR in others:
+        block.censor = read_censor(columns, source)
     if weight is not None:
-        if weight.min() < 0:
-            raise InputError(f"weight column {source.names[WEIGHT]!r} has a negative value: {weight.min():g}")
         block.unweighted_keys = keys.including(values for role, values in others.items() if role != WEIGHT)
     return block
+
+
+def read_weight(columns: dict[str, pa.Array], role: str, source: Source) -> np.ndarray:
+    if (weight := finite(columns, role, source)).min() < 0:
+        raise InputError(f"{role} column {source.names[role]!r} has a negative value: {weight.min():g}")
+    return weight
+
+
+def read_group(columns: dict[str, pa.Array], role: str, source: Source) -> Text:
+    group = as_text(columns[role])
+    if (group.codes < 0).any():
+        raise InputError(f"{role} column {source.names[role]!r} has a null or NaN value")
+    return group
+
+
+def read_censor(columns: dict[str, pa.Array], source: Source) -> np.ndarray:
+    values = finite(columns, CENSOR, source)
+    if (others := values[(values != 0) & (values != 1)]).size:
+        raise InputError(
+            f"censor column {source.names[CENSOR]!r} has the value {others[0]:g}, "
+            "but must be 1 where the event was seen and 0 where it was not"
+        )
+    return values == 1
 
 
 def finite(columns: dict[str, pa.Array], role: str, source: Source) -> np.ndarray:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 LABEL, WEIGHT, OFFSET, VALIDATION = "label", "weight", "offset", "validation"
+GROUP, CENSOR = "group", "censor"
 
 
 class Role(NamedTuple):
     param: str  # the Param that names the column
-    holds: str  # "numeric" or "boolean"; a classifier's label may also be text
+    holds: str  # "numeric", "boolean" or "any"; a classifier's label may also be text
 
 
 # A row's key hashes these in this order, and checkpoints know a fit by its keys. So add new roles last.
@@ -18,10 +19,14 @@ ROLES = {
     WEIGHT: Role("weightCol", "numeric"),
     OFFSET: Role("offsetCol", "numeric"),
     VALIDATION: Role("validationIndicatorCol", "boolean"),
+    GROUP: Role("groupCol", "any"),
+    CENSOR: Role("censorCol", "boolean"),
 }
 
 
 class Targets(NamedTuple):
-    """What a loss may read of some rows. A role that only a loss needs, such as a query's id, goes here."""
+    """What a loss may read of some rows."""
 
     label: np.ndarray  # doubles; for a classifier, the class's position among those that have scores
+    censor: np.ndarray | None = None  # true where the event was seen
+    query_starts: np.ndarray | None = None  # each query's first row, and the end; the queries are whole

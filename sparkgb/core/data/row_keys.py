@@ -24,7 +24,7 @@ class RowKeys:
         _add_columns([*features.text.values(), *labels], features.width, self._sums)
         self._next_place = features.width + len(features.text) + 1
 
-    def including(self, others: Iterable[np.ndarray]) -> np.ndarray:
+    def including(self, others: Iterable[np.ndarray | Text]) -> np.ndarray:
         sums = self._sums.copy()
         _add_columns(others, self._next_place, sums)
         return hashing.mix(sums)
@@ -43,9 +43,6 @@ class Dealer(NamedTuple):
     def keys(self, features: Features, label: np.ndarray | Text) -> np.ndarray:
         own = features if self.places is None else features.selected(self.places)
         return RowKeys(own, label if self.uses_label else None).including(())
-
-    def folds(self, features: Features, label: np.ndarray | Text, count: int) -> np.ndarray:
-        return (self.keys(features, label) % np.uint64(count)).astype(np.intp)
 
 
 def word_hashes(words: pa.LargeStringArray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The trained model. It needs no Spark."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,12 +13,15 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.core.data import tables
 from sparkgb.core.data.classes import Label
 from sparkgb.core.data.features import Features
-from sparkgb.core.model import links, model_format
+from sparkgb.core.model import model_format
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.predictor import Predictor
+from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.shap import Explainer
 
 VOTES, BAGGED_MEAN, BAGGED_SHARES = "adaboost", "baggedMean", "baggedShares"  # losses of AdaBoost and forests
+LAMBDARANK = "lambdarank"
+REGRESSION, CLASSIFICATION, RANKING, SURVIVAL = "regression", "classification", "ranking", "survival"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +39,18 @@ class Booster(ModelData):
     def classes(self) -> list[Label] | None:
         """The labels in the order of the probabilities; None for regression."""
         return list(self.class_labels.labels) if self.class_labels else None
+
+    @property
+    def task(self) -> str:
+        if self.class_labels:
+            return CLASSIFICATION
+        return (
+            SURVIVAL
+            if self.readout.is_survival
+            else RANKING
+            if self.loss["name"] == LAMBDARANK
+            else REGRESSION
+        )
 
     @property
     def offset_column(self) -> str | None:
@@ -62,6 +77,10 @@ class Booster(ModelData):
     def predictor(self) -> Predictor:
         return Predictor(self.trees, self.start, self.statistics, self.schema.width)
 
+    @property
+    def readout(self) -> Readout:
+        return Readout(self.link, self.loss, self.calibration)
+
     def sources(self, feature: int) -> tuple[int, ...]:
         """The input's features behind one that a tree splits on: itself, unless it is a statistic."""
         derived = feature - self.schema.width
@@ -76,20 +95,33 @@ class Booster(ModelData):
         return f"{'count' if is_count else 'mean label'} of {names}"
 
     def first(self, rounds: int) -> "Booster":
-        """The model as it was after that many rounds."""
+        """The model as it was after that many rounds. A calibration is for all rounds, and so is dropped."""
         if rounds < 0:
             raise InputError(f"rounds must be at least 0, not {rounds}")
-        return replace(self, trees=self.trees[: rounds * self.trees_per_round])
+        if rounds >= self.rounds:
+            return self
+        return replace(self, trees=self.trees[: rounds * self.trees_per_round], calibration=None)
 
     def predict(self, x: Any, offset: ArrayLike | None = None) -> np.ndarray:
         """Values for regression, or a rows x classes matrix of probabilities."""
         scores = self.predictor.scores(*self._read(x, offset))
         if self.class_labels is None:
-            return links.values(self.link, scores)
-        return self.class_labels.spread(links.probabilities(self.link, scores), absent=0.0)
+            return self.readout.values(scores)
+        return self.class_labels.spread(self.readout.probabilities(scores), absent=0.0)
+
+    def quantiles(
+        self, x: Any, probabilities: Sequence[float] | None = None, offset: ArrayLike | None = None
+    ) -> np.ndarray:
+        """As rows x quantiles: those that were fitted, or for a survival model any."""
+        return self.readout.quantiles(self.predictor.scores(*self._read(x, offset)), probabilities).T
+
+    def survival(self, x: Any, times: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
+        """A survival model's chance of no event up to each time, as rows x times."""
+        scores = self.predictor.scores(*self._read(x, offset))
+        return self.readout.survival(scores, np.asarray(times, np.float64).reshape(-1, 1)).T
 
     def scores(self, x: Any, offset: ArrayLike | None = None) -> np.ndarray:
-        """F: one number a row, or rows x the classes that occurred in training."""
+        """F: one number a row, or rows x the quantiles or the classes that occurred in training."""
         scores = self.predictor.scores(*self._read(x, offset))
         return scores[0] if len(scores) == 1 else scores.T
 

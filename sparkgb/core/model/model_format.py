@@ -13,7 +13,9 @@ from sparkgb.core.data.classes import MAX_CLASSES, Classes
 from sparkgb.core.data.features import spelling
 from sparkgb.core.data.schema import KINDS, MAX_FEATURES, TEXT, Problem, Schema
 from sparkgb.core.model import statistics_format
+from sparkgb.core.model.calibration import Calibration, ClassCalibration, QuantileCalibration
 from sparkgb.core.model.links import CLASS_LINKS, REGRESSION_LINKS
+from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import MAX_DEPTH, Tree
 
@@ -27,7 +29,7 @@ class ModelData:
 
     schema: Schema
     class_labels: Classes | None
-    loss: dict[str, Any]  # its "name" and its numbers; prediction needs neither
+    loss: dict[str, Any]  # its "name" and its numbers
     link: str
     start: tuple[float, ...]  # the base score, for each score
     step_size: float
@@ -35,6 +37,7 @@ class ModelData:
     problem: Problem | None = None  # format version 1 did not record it
     statistics: Statistics | None = None
     start_noise: float | None = None  # the mean squared residual at the base score, if further rounds need it
+    calibration: Calibration | None = None
 
 
 def write(booster: ModelData) -> str:
@@ -55,6 +58,8 @@ def write(booster: ModelData) -> str:
     document: dict[str, Any] = _first_version(booster) | added
     if booster.start_noise is not None:
         document["startNoise"] = booster.start_noise
+    if booster.calibration:
+        document["calibration"] = booster.calibration._asdict()
     if booster.statistics:
         document["statistics"] = statistics_format.write(booster.statistics)
     for tree, written in zip(booster.trees, document["trees"], strict=True):
@@ -148,10 +153,9 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
         schema = _with_metadata(schema, document)
         problem = _read_problem(document["problem"], schema)
     require(link in (CLASS_LINKS if classes else REGRESSION_LINKS), "link")
-    require(isinstance(loss["name"], str), "loss")
-    _numbers([value for key, value in loss.items() if key != "name"], len(loss) - 1, "loss")
+    levels = _check_loss(Readout(link, loss))
     require(not classes or link != "logit" or len(classes.present) == 2, "classes")
-    scores = len(classes.present) if classes and link != "logit" else 1
+    scores = len(classes.present) if classes and link != "logit" else max(levels, 1)
     start = _numbers(document["start"], scores, "start")
     words = {int(feature): known for feature, known in document["categories"].items()}
     require(
@@ -172,6 +176,7 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
         "start_noise": _numbers([document["startNoise"]], 1, "startNoise").item()
         if "startNoise" in document
         else None,
+        "calibration": _read_calibration(document.get("calibration"), classes, levels),
         "schema": schema,
         "class_labels": classes,
         "loss": loss,
@@ -181,6 +186,33 @@ def _read(document: dict[str, Any]) -> dict[str, Any]:
         "problem": problem,
         "trees": tuple(_read_tree(tree, schema, features, words, outputs) for tree in document["trees"]),
     }
+
+
+def _check_loss(readout: Readout) -> int:
+    """It returns the number of quantiles."""
+    loss, levels = readout.loss, list(readout.levels)
+    require(isinstance(loss["name"], str), "loss")
+    numbers = [value for key, value in loss.items() if key not in ("name", "probabilities")] + levels
+    _numbers(numbers, len(numbers), "loss")
+    require(levels == sorted(set(levels)) and all(0 < level < 1 for level in levels), "quantiles")
+    require(not levels or readout.link == "identity", "link")
+    require(not readout.is_survival or (loss["scale"] > 0 and readout.link == "log"), "scale")
+    return len(levels)
+
+
+def _read_calibration(
+    found: dict[str, Any] | None, classes: Classes | None, levels: int
+) -> Calibration | None:
+    if found is None:
+        return None
+    shifts = tuple(
+        _numbers(found["shifts"], len(classes.present) if classes else levels, "calibration").tolist()
+    )
+    if classes:
+        return ClassCalibration(_numbers([found["slope"]], 1, "calibration").item(), shifts)
+    places = _numbers(found["places"], levels, "calibration")
+    require(levels and (places >= 0).all() and (places <= levels - 1).all(), "calibration")
+    return QuantileCalibration(tuple(places.tolist()), shifts)
 
 
 def _read_schema(features: dict[str, Any]) -> Schema:

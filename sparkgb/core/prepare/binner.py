@@ -1,5 +1,6 @@
 """From raw blocks to the stored form of binned blocks."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -7,12 +8,13 @@ from itertools import chain
 import numpy as np
 
 from sparkgb.core.base.errors import InputChangedError
-from sparkgb.core.base.packing import Arrays
+from sparkgb.core.base.packing import Arrays, from_text
 from sparkgb.core.binned.binning import Binning
 from sparkgb.core.binned.blocks import BLOCK_BYTES, working_bytes
 from sparkgb.core.data.classes import Classes
 from sparkgb.core.data.features import Features, Text
 from sparkgb.core.data.raw_blocks import RawBlock
+from sparkgb.core.data.roles import GROUP
 from sparkgb.core.data.row_keys import with_weights
 from sparkgb.core.model.predictor import Predictor
 from sparkgb.core.model.statistics import STATISTIC_FOLDS, Statistics
@@ -31,6 +33,12 @@ class Binner:
     earlier: Predictor | None  # a model that is carried on; its trees need not split at these bins' edges
     keeps_keys: bool
     has_folds: bool
+    names: dict[str, str]  # of the columns, by role
+
+    @property
+    def is_dealt(self) -> bool:
+        """Whether some rows must meet in one partition: copies of a row, or the rows of a query."""
+        return self.keeps_keys or GROUP in self.names
 
     @property
     def size(self) -> int:
@@ -58,7 +66,7 @@ class Binner:
     def _with_statistics(self, raw: RawBlock) -> Features:
         if not (own := self.statistics) or not own.tables:
             return raw.features
-        folds = None if raw.is_validation else own.dealer.folds(raw.features, raw.label, STATISTIC_FOLDS)
+        folds = None if raw.is_validation else raw.folds(own.dealer, STATISTIC_FOLDS)
         return raw.features.extended(own.levels(raw.features, folds))
 
     def _block(self, raw: RawBlock) -> Arrays:
@@ -73,6 +81,8 @@ class Binner:
                 raise InputChangedError
             label = label.astype(np.min_scalar_type(len(self.classes.present)))
         features = self._with_statistics(raw)
+        if raw.group is not None and self.info.has_sparse:  # a query's rows will share a block, and its form
+            features = features.as_sparse()
         bins, hashes = self.binning.apply(features)
         block = {
             **bins._asdict(),
@@ -83,7 +93,12 @@ class Binner:
             block["hashes"] = hashes
         if weight is not None:
             block["weight"] = weight
-        if self.keeps_keys:
+        if raw.censor is not None:
+            block["censor"] = raw.censor
+        if raw.group is not None:
+            ties = raw.keys if raw.unweighted_keys is None else raw.unweighted_keys
+            block |= {"group": raw.group, "ties": ties, "names": from_text(json.dumps(self.names))}
+        if self.is_dealt:
             block["raw_keys"] = raw.keys
         if self.keeps_keys and not raw.is_validation:
             block["keys"] = raw.keys
@@ -92,5 +107,5 @@ class Binner:
         if self.earlier is not None:
             block["scores"] = self.earlier.scores(features, raw.offset)
         elif raw.offset is not None:
-            block["scores"] = raw.offset.reshape(1, -1)
+            block["scores"] = np.tile(raw.offset, (self.scores, 1))
         return block

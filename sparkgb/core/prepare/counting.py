@@ -15,6 +15,10 @@ from sparkgb.core.data.raw_blocks import RawBlock, Source
 from sparkgb.core.data.roles import LABEL, VALIDATION, WEIGHT
 
 
+class NoRowsError(InputError):
+    """The validation rows are none of the rows, or all."""
+
+
 @dataclass(frozen=True)
 class DataInfo:
     """Counts and sums are over the training rows, unless their name says otherwise."""
@@ -73,7 +77,7 @@ class CountRows(Request[DataInfo]):
         names = self.source.names
         rows, validation_rows = answer["rows"].tolist()
         if validation_rows and not rows:
-            raise InputError(f"validation column {names[VALIDATION]!r} leaves no rows to train on")
+            raise NoRowsError(f"validation column {names[VALIDATION]!r} leaves no rows to train on")
         if not rows and WEIGHT in names:
             raise InputError(
                 f"there are no rows to train on, or all are zero in weight column {names[WEIGHT]!r}"
@@ -81,7 +85,7 @@ class CountRows(Request[DataInfo]):
         if not rows:
             raise InputError(f"there are no rows to train on: label column {names[LABEL]!r} is empty")
         if VALIDATION in names and not validation_rows:
-            raise InputError(f"validation column {names[VALIDATION]!r} is true for no row")
+            raise NoRowsError(f"validation column {names[VALIDATION]!r} is true for no row")
         if rows + validation_rows > exact.MAX_ROWS:
             raise InputError(f"there are {rows + validation_rows:,} rows; the limit is {exact.MAX_ROWS:,}")
         narrowest, least_label = answer["least"].tolist()

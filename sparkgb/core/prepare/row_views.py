@@ -62,7 +62,7 @@ class Sampled:
         return {VALIDATION: "autoTune"} | names
 
     def blocks(self, raw: RawBlock) -> Iterator[RawBlock]:
-        keys = hashing.derive(self.dealer.keys(raw.features, raw.label), self.seed)
+        keys = hashing.derive(raw.dealt_keys(self.dealer), self.seed)
         draws = (keys >> np.uint64(11)) * 2.0**-53
         is_taken = draws < (self.validation if raw.is_validation else self.training)
         is_held_out = (draws >= 1 - self.held_out) & (not raw.is_validation)

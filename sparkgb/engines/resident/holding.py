@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.binned.arrival import arrived
 from sparkgb.core.binned.block_file import BlockFile, FiledBlock
 from sparkgb.core.binned.blocks import BLOCK_BYTES, Block, joined
-from sparkgb.core.binned.copies import numbered
 from sparkgb.core.binned.held_blocks import spilled
 from sparkgb.engines.placement import Placed
 from sparkgb.engines.resident.failures import TooFew
@@ -51,5 +51,5 @@ def cached(placed: Placed, partitions: list[int]) -> Iterator[Held]:
 def _joined(assignment: Assignment, stored: Iterable[Arrays]) -> Iterator[Block]:
     plan = assignment.plan
     limit = BLOCK_BYTES // min(tasks.cpus(), 4)  # threads take a block at a time, and should end together
-    stored = numbered(stored, tasks.scratch_folder(tasks.context().partitionId()))
+    stored = arrived(stored, tasks.scratch_folder(tasks.context().partitionId()))
     return joined(stored, plan.rules.layout, plan.gradients.row_shape, limit)

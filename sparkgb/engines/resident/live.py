@@ -122,6 +122,8 @@ class _Launch:
         for report in self._coordinator.reports(self._watch_job):
             boosting.progress.record(report)
             boosting.on_report(report)
+            if boosting.progress.is_stopped:  # the workers leave when their links close
+                break
             now = time.monotonic()
             first_heard = min(first_heard, now)
             boosting.note_pace(boosting.progress.rounds - first_round, now - first_heard, workers)

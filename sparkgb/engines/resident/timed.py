@@ -86,6 +86,7 @@ class TimedLaunches:
         # The lesser of two, since a launch may have queued, placed the rows or compiled.
         overhead = min(self._overheads[-2:]) if len(self._overheads) > 1 else 0.0
         seconds = min(max(_WORK_TO_OVERHEAD * overhead, SHORTEST_LAUNCH), _LONGEST_LAUNCH)
+        seconds = min(seconds, progress.deadline - time.monotonic())
         news = replace(progress, model=progress.model.since(self._placement.cached_rounds))
         return Assignment(boosting.plan, news, boosting.binner.info.fingerprint, seconds, last_round)
 

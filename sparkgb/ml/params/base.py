@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self, TypeVar, get_args
@@ -33,18 +34,19 @@ class Declared(Param[Value]):
         option: str | None = None,
         inherited: str | None = None,
         on_models: bool = False,
+        of_loss: bool = False,
     ) -> None:
         """`setting` and `option` name the field of Settings or Options that takes it and has its default.
 
         `on_models` gives a fitted model a setter for it, as for the columns that `transform` reads and
-        writes.
+        writes. `of_loss` hands it to the loss that declares a Param of its name.
         """
         super().__init__(Params._dummy(), "", doc)
         if default is None and (setting or option):
             default = getattr(Settings(), setting) if setting else getattr(Options(), str(option))
         self.default = None if default in ((), {}) else default
         self.check, self.setting, self.option = check, setting, option
-        self.inherited, self.on_models = inherited, on_models
+        self.inherited, self.on_models, self.of_loss = inherited, on_models, of_loss
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name, self.typeConverter = name, partial(checks.convert, name, self.check)
@@ -96,8 +98,11 @@ class CheckedParams(Params):
 
     def _saved_params(self) -> dict[str, dict[str, Any]]:
         """As JSON values, under Spark ML's keys."""
+        values = {param.name: _plain(value) for param, value in self._paramMap.items()}
+        if values.pop("callbacks", None):
+            logging.getLogger("sparkgb").warning("callbacks are code, and so are not saved")
         return {
-            "paramMap": {param.name: _plain(value) for param, value in self._paramMap.items()},
+            "paramMap": values,
             "defaultParamMap": {param.name: value for param, value in self._defaultParamMap.items()},
         }
 

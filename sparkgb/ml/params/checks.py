@@ -13,12 +13,15 @@ import numpy as np
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.losses.loss import CUSTOM, Loss
+from sparkgb.core.boost.metrics.registry import METRICS, metric_named
 from sparkgb.core.grow.rules import subset_size
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.links import REGRESSION_LINKS
 from sparkgb.core.prepare.class_weights import BALANCED
 
 Value = TypeVar("Value")
+
+RANKING_METRICS = {"ndcgAtK": "ndcg", "meanAveragePrecisionAtK": "map"}  # by MLlib's names
 
 
 class OwnLoss(str):
@@ -144,6 +147,54 @@ def thresholds(value: Any) -> list[float]:
     if not values or values.count(0) > 1:
         raise ValueError("a list of numbers above 0, of which one may be 0")
     return values
+
+
+def probabilities(value: Any) -> list[float]:
+    return _numbers(
+        value, real(0, 1, "()"), "a list of up to 1,000 numbers between 0 and 1, such as [0.1, 0.5, 0.9]"
+    )
+
+
+def rising_probabilities(value: Any) -> list[float]:
+    if (values := probabilities(value)) != sorted(set(values)):
+        raise ValueError("in rising order")
+    return values
+
+
+def times(value: Any) -> list[float]:
+    return _numbers(value, real(0), "a list of up to 1,000 times, each at least 0")
+
+
+def _numbers(value: Any, check: Callable[[Any], float], wanted: str) -> list[float]:
+    with suppress(TypeError, ValueError):
+        if 0 < len(values := list(map(check, value))) <= 1000:
+            return values
+    raise ValueError(wanted)
+
+
+def metrics(value: Any) -> str | list[str]:
+    with suppress(AttributeError, KeyError, TypeError):
+        names = [name.lower() for name in ([value] if isinstance(value, str) else value)]
+        if all(map(metric_named, names)) and 0 < len(names) == len(set(names)):
+            return names[0] if isinstance(value, str) else names
+    raise ValueError(f"one of {', '.join(METRICS)}, or a list of those")
+
+
+def ranking_metric(value: Any) -> str:
+    with suppress(AttributeError, KeyError):
+        if metric_named(value.lower())[1]:
+            return value.lower()
+    try:
+        return _one_of(tuple(RANKING_METRICS), value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or a name such as 'ndcg@10' or 'map@5'") from None
+
+
+def callbacks(value: Any) -> list[Any]:
+    functions = [value] if callable(value) else value
+    if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
+        raise TypeError("a list of functions of a round's number and its metrics")
+    return list(functions)
 
 
 def class_weights(value: Any) -> str | dict[Any, float]:

@@ -21,8 +21,10 @@ from sparkgb.core.boost.losses.classification import TWO_CLASS_LOSSES
 from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.registry import LOSS_PARAMS
 from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES
-from sparkgb.core.boost.metrics import METRICS
+from sparkgb.core.boost.metrics.registry import METRICS
+from sparkgb.core.boost.ranking.lambdamart import MOST_TRUNCATION, LambdaRank
 from sparkgb.core.boost.settings import LINE_SEARCH, NEWTON, STATISTICS
+from sparkgb.core.boost.survival.aft import SURVIVAL_LOSSES
 from sparkgb.core.model.trees import MAX_DEPTH
 from sparkgb.engines.options import ENGINES
 from sparkgb.ml.params import checks
@@ -210,10 +212,10 @@ class RoundParams(CheckedParams):
         setting="patience",
         inherited=FROM_PARAMS,
     )
-    evalMetric = Declared(
-        f"what early stopping watches: {', '.join(METRICS)}",
-        checks.one_of(*METRICS),
-        setting="metric",
+    evalMetric = Declared[str | list[str]](
+        f"what early stopping watches: {', '.join(METRICS)}; or a list, of which it watches the first",
+        checks.metrics,
+        "loss",
         inherited=FROM_PARAMS,
     )
     validationTol = Declared(
@@ -221,6 +223,16 @@ class RoundParams(CheckedParams):
         checks.real(0),
         setting="tolerance",
         inherited=FROM_PARAMS,
+    )
+    callbacks = Declared(
+        "functions of each round's number and metrics, called on the driver; True stops the fit",
+        checks.callbacks,
+        setting="callbacks",
+    )
+    maxTimeInSeconds = Declared(
+        "the time after which a fit returns its best model so far",
+        checks.real(0, ends="()"),
+        setting="most_seconds",
     )
 
     def _implied(self, name: str) -> Any:
@@ -246,6 +258,12 @@ class GradientParams(CheckedParams):
     )
     regAlpha = Declared(
         "L1 penalty on leaf values", checks.real(0), setting="reg_alpha", inherited=FROM_PARAMS
+    )
+    maxDeltaStep = Declared(
+        "the greatest size of a leaf's value before stepSize is applied, or 0 for no limit",
+        checks.real(0),
+        setting="max_step",
+        inherited=FROM_PARAMS,
     )
     splitShrinkage = Declared(
         "how strongly to damp splits whose gain could come from noise; 0 turns that off. "
@@ -308,7 +326,7 @@ def of_a_loss(name: str) -> Declared[float]:
     """A Param that one of the losses declares."""
     _, doc, bounds, default = LOSS_PARAMS[name]
     inherited = FROM_BOOSTER if default is None else FROM_PARAMS
-    return Declared(doc, checks.real(*bounds, "()"), default, inherited=inherited)
+    return Declared(doc, checks.real(*bounds, "()"), default, inherited=inherited, of_loss=True)
 
 
 class RegressorLossParams(CheckedParams):
@@ -317,6 +335,18 @@ class RegressorLossParams(CheckedParams):
     _losses = REGRESSION_LOSSES
     supportedLossTypes = [loss.name for loss in _losses]
     lossType = _loss_type(supportedLossTypes)
+    quantileProbabilities = Declared(
+        LOSS_PARAMS["quantileProbabilities"].doc,
+        checks.rising_probabilities,
+        inherited=FROM_PARAMS,
+        of_loss=True,
+    )
+    quantilesCol = Declared(
+        "output column: the quantiles, if quantileProbabilities is set",
+        checks.text,
+        "quantiles",
+        on_models=True,
+    )
 
 
 class ClassifierLossParams(CheckedParams):
@@ -325,6 +355,87 @@ class ClassifierLossParams(CheckedParams):
     _losses = TWO_CLASS_LOSSES
     supportedLossTypes = [loss.name for loss in _losses]
     lossType = _loss_type(supportedLossTypes)
+
+
+class RankerParams(CheckedParams):
+    """Of GBTRanker."""
+
+    supportedLossTypes = [LambdaRank.name]
+    lossType = Declared(
+        LambdaRank.name,
+        checks.one_of(LambdaRank.name),
+        LambdaRank.name,
+        setting="loss",
+        inherited=FROM_PARAMS,
+    )
+    groupCol = Declared("the query that a row belongs to", checks.text, inherited=FROM_PARAMS)
+    truncationLevel = Declared(
+        LOSS_PARAMS["truncationLevel"].doc,
+        checks.whole(1, MOST_TRUNCATION),
+        LambdaRank.truncation,
+        inherited=FROM_PARAMS,
+        of_loss=True,
+    )
+
+
+class SurvivalParams(CheckedParams):
+    """Of GBTSurvivalRegressor."""
+
+    _losses = SURVIVAL_LOSSES
+    supportedLossTypes = [loss.name for loss in _losses]
+    lossType = Declared(
+        f"the distribution of the time: {', '.join(supportedLossTypes)}",
+        checks.one_of(*supportedLossTypes),
+        supportedLossTypes[0],
+        setting="loss",
+        inherited=FROM_PARAMS,
+    )
+    censorCol = Declared(
+        "1 or true where the event was seen, and 0 or false where the time is censored",
+        checks.text,
+        "censor",
+        inherited=FROM_PARAMS,
+    )
+    quantileProbabilities = Declared(
+        "the quantiles of the time in quantilesCol",
+        checks.probabilities,
+        [0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99],
+        on_models=True,
+    )
+    quantilesCol = Declared("output column: the quantiles of the time", checks.text, "", on_models=True)
+    survivalTimes = Declared("the times in survivalCol", checks.times, on_models=True)
+    survivalCol = Declared(
+        "output column: the chance of surviving to each of survivalTimes, if that is set",
+        checks.text,
+        "survival",
+        on_models=True,
+    )
+
+
+class EvaluatorParams(CheckedParams):
+    """Of every evaluator."""
+
+    predictionCol = Declared("the model's prediction", checks.text, "prediction")
+    labelCol = Declared("the true value", checks.text, "label")
+    weightCol = Declared("row weights", checks.text)
+
+
+class RankingEvaluatorParams(CheckedParams):
+    """Of RankingEvaluator."""
+
+    groupCol = Declared("the query that a row belongs to", checks.text)
+    metricName = Declared(
+        "ndcgAtK or meanAveragePrecisionAtK, or a name such as ndcg@10 or map@5",
+        checks.ranking_metric,
+        "ndcgAtK",
+    )
+    k = Declared("the rows at the top of each query that count", checks.whole(1, 10**8), 10)
+
+
+class SurvivalEvaluatorParams(CheckedParams):
+    """Of SurvivalEvaluator."""
+
+    censorCol = Declared("1 or true where the event was seen", checks.text, "censor")
 
 
 class ForestParams(CheckedParams):

@@ -30,7 +30,8 @@ def source() -> str:
 
 def _classes_of(group: type[CheckedParams]) -> Iterator[str]:
     stem = group.__name__.removesuffix("Params")
-    of_losses = [param.name for loss in getattr(group, "_losses", ()) for param in loss.params().values()]
+    losses = getattr(group, "_losses", ())
+    of_losses = list(dict.fromkeys(param.name for loss in losses for param in loss.params().values()))
     params = {name: value for name, value in vars(group).items() if isinstance(value, Declared)}
     params |= {name: declarations.of_a_loss(name) for name in of_losses}
     keywords: list[str] = []
@@ -49,9 +50,14 @@ def _classes_of(group: type[CheckedParams]) -> Iterator[str]:
         )
         # As in MLlib, a model's getNumTrees is a property that counts its trees.
         (of_estimators if name == "numTrees" else of_models).append(getter)
-        if not hasattr(ProbabilisticClassifier, f"set{title}"):  # PySpark's own do the same
+        if stem == "Evaluator" or not hasattr(ProbabilisticClassifier, f"set{title}"):  # else PySpark's serve
             (of_models if param.on_models else of_estimators).append(setter)
     yield f"class {stem}Keywords(TypedDict, total=False):\n" + "".join(keywords)
+    if stem.endswith("Evaluator"):
+        yield f"class {stem}Accessors(declarations.{group.__name__}):\n" + "\n".join(
+            of_models + of_estimators
+        )
+        return
     yield f"class {stem}ModelParams(declarations.{group.__name__}):\n" + "\n".join(of_models)
     yield f"class {stem}EstimatorParams({stem}ModelParams):\n" + ("\n".join(of_estimators) or "    pass\n")
 

@@ -240,8 +240,10 @@ class RoundKeywords(TypedDict, total=False):
     stepSize: float | None
     validationIndicatorCol: str | None
     earlyStoppingRounds: int | None
-    evalMetric: str | None
+    evalMetric: str | list[str] | None
     validationTol: float | None
+    callbacks: list[Any] | None
+    maxTimeInSeconds: float | None
 
 
 class RoundModelParams(declarations.RoundParams):
@@ -257,11 +259,17 @@ class RoundModelParams(declarations.RoundParams):
     def getEarlyStoppingRounds(self) -> int | None:
         return self._optional("earlyStoppingRounds")
 
-    def getEvalMetric(self) -> str:
+    def getEvalMetric(self) -> str | list[str]:
         return self._optional("evalMetric")
 
     def getValidationTol(self) -> float | None:
         return self._optional("validationTol")
+
+    def getCallbacks(self) -> list[Any] | None:
+        return self._optional("callbacks")
+
+    def getMaxTimeInSeconds(self) -> float | None:
+        return self._optional("maxTimeInSeconds")
 
 
 class RoundEstimatorParams(RoundModelParams):
@@ -277,17 +285,24 @@ class RoundEstimatorParams(RoundModelParams):
     def setEarlyStoppingRounds(self, value: int | None) -> Self:
         return self._set(earlyStoppingRounds=value)
 
-    def setEvalMetric(self, value: str | None) -> Self:
+    def setEvalMetric(self, value: str | list[str] | None) -> Self:
         return self._set(evalMetric=value)
 
     def setValidationTol(self, value: float | None) -> Self:
         return self._set(validationTol=value)
+
+    def setCallbacks(self, value: list[Any] | None) -> Self:
+        return self._set(callbacks=value)
+
+    def setMaxTimeInSeconds(self, value: float | None) -> Self:
+        return self._set(maxTimeInSeconds=value)
 
 
 class GradientKeywords(TypedDict, total=False):
     stepRule: str | None
     regLambda: float | None
     regAlpha: float | None
+    maxDeltaStep: float | None
     splitShrinkage: float | None
     fadingShrinkage: bool | None
     minChildWeight: float | None
@@ -308,6 +323,9 @@ class GradientModelParams(declarations.GradientParams):
 
     def getRegAlpha(self) -> float:
         return self._optional("regAlpha")
+
+    def getMaxDeltaStep(self) -> float:
+        return self._optional("maxDeltaStep")
 
     def getSplitShrinkage(self) -> float | None:
         return self._optional("splitShrinkage")
@@ -350,6 +368,9 @@ class GradientEstimatorParams(GradientModelParams):
     def setRegAlpha(self, value: float | None) -> Self:
         return self._set(regAlpha=value)
 
+    def setMaxDeltaStep(self, value: float | None) -> Self:
+        return self._set(maxDeltaStep=value)
+
     def setSplitShrinkage(self, value: float | None) -> Self:
         return self._set(splitShrinkage=value)
 
@@ -377,6 +398,8 @@ class GradientEstimatorParams(GradientModelParams):
 
 class RegressorLossKeywords(TypedDict, total=False):
     lossType: str | Loss | None
+    quantileProbabilities: list[float] | None
+    quantilesCol: str | None
     huberDelta: float | None
     quantile: float | None
     variancePower: float | None
@@ -389,6 +412,15 @@ class RegressorLossModelParams(declarations.RegressorLossParams):
 
     def getLossType(self) -> str | Loss:
         return self._optional("lossType")
+
+    def getQuantileProbabilities(self) -> list[float] | None:
+        return self._optional("quantileProbabilities")
+
+    def getQuantilesCol(self) -> str:
+        return self._optional("quantilesCol")
+
+    def setQuantilesCol(self, value: str | None) -> Self:
+        return self._set(quantilesCol=value)
 
     def getHuberDelta(self) -> float | None:
         return self._optional("huberDelta")
@@ -403,6 +435,9 @@ class RegressorLossModelParams(declarations.RegressorLossParams):
 class RegressorLossEstimatorParams(RegressorLossModelParams):
     def setLossType(self, value: str | Loss | None) -> Self:
         return self._set(lossType=value)
+
+    def setQuantileProbabilities(self, value: list[float] | None) -> Self:
+        return self._set(quantileProbabilities=value)
 
     def setHuberDelta(self, value: float | None) -> Self:
         return self._set(huberDelta=value)
@@ -426,6 +461,156 @@ class ClassifierLossModelParams(declarations.ClassifierLossParams):
 class ClassifierLossEstimatorParams(ClassifierLossModelParams):
     def setLossType(self, value: str | Loss | None) -> Self:
         return self._set(lossType=value)
+
+
+class RankerKeywords(TypedDict, total=False):
+    lossType: str | None
+    groupCol: str | None
+    truncationLevel: int | None
+
+
+class RankerModelParams(declarations.RankerParams):
+    def getLossType(self) -> str:
+        return self._optional("lossType")
+
+    def getGroupCol(self) -> str | None:
+        return self._optional("groupCol")
+
+    def getTruncationLevel(self) -> int:
+        return self._optional("truncationLevel")
+
+
+class RankerEstimatorParams(RankerModelParams):
+    def setLossType(self, value: str | None) -> Self:
+        return self._set(lossType=value)
+
+    def setGroupCol(self, value: str | None) -> Self:
+        return self._set(groupCol=value)
+
+    def setTruncationLevel(self, value: int | None) -> Self:
+        return self._set(truncationLevel=value)
+
+
+class SurvivalKeywords(TypedDict, total=False):
+    lossType: str | None
+    censorCol: str | None
+    quantileProbabilities: list[float] | None
+    quantilesCol: str | None
+    survivalTimes: list[float] | None
+    survivalCol: str | None
+    distributionScale: float | None
+
+
+class SurvivalModelParams(declarations.SurvivalParams):
+    distributionScale = declarations.of_a_loss("distributionScale")
+
+    def getLossType(self) -> str:
+        return self._optional("lossType")
+
+    def getCensorCol(self) -> str:
+        return self._optional("censorCol")
+
+    def getQuantileProbabilities(self) -> list[float]:
+        return self._optional("quantileProbabilities")
+
+    def setQuantileProbabilities(self, value: list[float] | None) -> Self:
+        return self._set(quantileProbabilities=value)
+
+    def getQuantilesCol(self) -> str:
+        return self._optional("quantilesCol")
+
+    def setQuantilesCol(self, value: str | None) -> Self:
+        return self._set(quantilesCol=value)
+
+    def getSurvivalTimes(self) -> list[float] | None:
+        return self._optional("survivalTimes")
+
+    def setSurvivalTimes(self, value: list[float] | None) -> Self:
+        return self._set(survivalTimes=value)
+
+    def getSurvivalCol(self) -> str:
+        return self._optional("survivalCol")
+
+    def setSurvivalCol(self, value: str | None) -> Self:
+        return self._set(survivalCol=value)
+
+    def getDistributionScale(self) -> float | None:
+        return self._optional("distributionScale")
+
+
+class SurvivalEstimatorParams(SurvivalModelParams):
+    def setLossType(self, value: str | None) -> Self:
+        return self._set(lossType=value)
+
+    def setCensorCol(self, value: str | None) -> Self:
+        return self._set(censorCol=value)
+
+    def setDistributionScale(self, value: float | None) -> Self:
+        return self._set(distributionScale=value)
+
+
+class EvaluatorKeywords(TypedDict, total=False):
+    predictionCol: str | None
+    labelCol: str | None
+    weightCol: str | None
+
+
+class EvaluatorAccessors(declarations.EvaluatorParams):
+    def getPredictionCol(self) -> str:
+        return self._optional("predictionCol")
+
+    def getLabelCol(self) -> str:
+        return self._optional("labelCol")
+
+    def getWeightCol(self) -> str | None:
+        return self._optional("weightCol")
+
+    def setPredictionCol(self, value: str | None) -> Self:
+        return self._set(predictionCol=value)
+
+    def setLabelCol(self, value: str | None) -> Self:
+        return self._set(labelCol=value)
+
+    def setWeightCol(self, value: str | None) -> Self:
+        return self._set(weightCol=value)
+
+
+class RankingEvaluatorKeywords(TypedDict, total=False):
+    groupCol: str | None
+    metricName: str | None
+    k: int | None
+
+
+class RankingEvaluatorAccessors(declarations.RankingEvaluatorParams):
+    def getGroupCol(self) -> str | None:
+        return self._optional("groupCol")
+
+    def getMetricName(self) -> str:
+        return self._optional("metricName")
+
+    def getK(self) -> int:
+        return self._optional("k")
+
+    def setGroupCol(self, value: str | None) -> Self:
+        return self._set(groupCol=value)
+
+    def setMetricName(self, value: str | None) -> Self:
+        return self._set(metricName=value)
+
+    def setK(self, value: int | None) -> Self:
+        return self._set(k=value)
+
+
+class SurvivalEvaluatorKeywords(TypedDict, total=False):
+    censorCol: str | None
+
+
+class SurvivalEvaluatorAccessors(declarations.SurvivalEvaluatorParams):
+    def getCensorCol(self) -> str:
+        return self._optional("censorCol")
+
+    def setCensorCol(self, value: str | None) -> Self:
+        return self._set(censorCol=value)
 
 
 class ForestKeywords(TypedDict, total=False):

@@ -1,6 +1,6 @@
 """What a GBT estimator takes from its initialModel where a Param is unset."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pyspark.sql import DataFrame
 
@@ -11,6 +11,7 @@ from sparkgb.core.boost.losses.custom import behave_alike
 from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.registry import param_values
 from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.readout import QUANTILE, QUANTILES
 from sparkgb.ml import columns
 from sparkgb.ml.params.base import FROM_PARAMS
 from sparkgb.ml.params.generated import GradientEstimatorParams
@@ -18,6 +19,8 @@ from sparkgb.ml.params.generated import GradientEstimatorParams
 
 class Inheriting(GradientEstimatorParams):
     """Inherited Params have no entry in the default map, since copying it would then change the model."""
+
+    _task: ClassVar[str]
 
     def _move_defaults_aside(self) -> None:
         self._inheritable = {param.name: param.inherited for param in self._declared() if param.inherited}
@@ -67,7 +70,7 @@ class Inheriting(GradientEstimatorParams):
     def _resolved(self, frame: DataFrame) -> Self:
         initial, values = self.getInitialModel(), self._to_pass_on()
         if initial is not None:
-            continuation.check_kind(getattr(initial, "booster", initial), self.hasParam("probabilityCol"))
+            continuation.check_kind(getattr(initial, "booster", initial), self._task)
             before = None if isinstance(initial, Booster) else initial.getOrDefault("lossType")
             now = self.getOrDefault("lossType")
             if isinstance(before, Loss) and isinstance(now, Loss) and not behave_alike(before, now):
@@ -95,7 +98,7 @@ class Inheriting(GradientEstimatorParams):
 def of_booster(booster: Booster) -> dict[str, Any]:
     schema, loss, problem = booster.schema, booster.loss, booster.problem
     values = {
-        "lossType": Logistic.name if loss["name"] == Softmax.name else loss["name"],
+        "lossType": {Softmax.name: Logistic.name, QUANTILES: QUANTILE}.get(loss["name"], loss["name"]),
         **param_values(loss),
         "stepSize": booster.step_size,
         "featuresCols": list(schema.names) if schema.names and schema.kinds else None,

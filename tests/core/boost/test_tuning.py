@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from sparkgb import GBTClassifier, GBTRegressor
-from sparkgb.core.boost import tuning
 from sparkgb.core.boost.local import LocalEngine
 from sparkgb.core.boost.training import train
+from sparkgb.core.prepare import holding_out
 from tests.data import held_out_loss, messy, names_of, of_matrix, partitions_of, purchases
 
 
@@ -91,7 +91,7 @@ def test_copies_of_a_row_are_held_out_together():
 
 
 def test_a_large_table_is_searched_on_a_sample(monkeypatch):
-    monkeypatch.setattr(tuning, "_SEARCHED_ROWS", 1000)
+    monkeypatch.setattr(holding_out, "_TRIAL_ROWS", 1000)
     booster, report = tuned(messy(5000))
     assert 700 < report["rows"] < 900 and 150 < report["heldOutRows"] < 250
     assert booster.trees[0].leaf_weight.sum() == 5000
@@ -136,7 +136,7 @@ def test_rows_that_share_their_features_do_not_cut_the_fit_short():
 
 
 def test_many_validation_rows_are_sampled_too(monkeypatch):
-    monkeypatch.setattr(tuning, "_SEARCHED_ROWS", 500)
+    monkeypatch.setattr(holding_out, "_TRIAL_ROWS", 500)
     _, report = tuned(messy(4000).append_column("validation", [np.arange(4000) % 2 == 0]))
     assert 400 < report["rows"] < 600 and 400 < report["heldOutRows"] < 600
 

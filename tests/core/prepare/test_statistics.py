@@ -97,7 +97,7 @@ def test_a_training_row_gets_the_level_of_the_mean_outside_its_fold():
     rows = purchases(3000)
     statistics = train(rows, rounds=0, statistics="columns").statistics
     features, label = tables.read(rows, train(rows, rounds=0).schema).features, rows["label"].to_numpy()
-    folds = statistics.dealer.folds(features, label, STATISTIC_FOLDS)
+    folds = (statistics.dealer.keys(features, label) % np.uint64(STATISTIC_FOLDS)).astype(int)
     means, counts = statistics.levels(features, folds).astype(int)
     users = features.text[1].codes
     others = (users[:, None] == users) & (folds[:, None] != folds)

@@ -1,7 +1,7 @@
 """What a loss can learn from the rows before the first round, above all its base score F_0."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,24 +11,34 @@ from sparkgb.core import exact
 from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.requests import Reducer
 from sparkgb.core.boost.steps.line_search import line_search
-from sparkgb.core.boost.steps.quantiles import quantiles
+from sparkgb.core.boost.steps.quantiles import for_each_level, quantiles
 from sparkgb.core.grow.gradients import Differentiable
 from sparkgb.core.prepare.counting import DataInfo
+from sparkgb.core.prepare.preparation import Prepared
 
 MOST_CHANGE = {"log": 700.0, "logit": 36.0, "softmax": 36.0}  # in one line search; beyond it nothing changes
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    info: DataInfo
+    prepared: Prepared
     class_weights: list[int]  # of the classes that have scores; empty for regression
     has_offset: bool
     has_trees: bool  # whether the rows come with the scores of an earlier model
     at: Callable[[float], Reducer]  # the binned rows, with this constant added to the scores they come with
 
+    @property
+    def info(self) -> DataInfo:
+        return self.prepared.info
+
     def quantile(self, level: float) -> float:
         """Of the labels, less the offset."""
         return self._quantile(level, None, less_scores=True)
+
+    def quantiles(self, levels: Sequence[float]) -> np.ndarray:
+        """The same for several levels, in the passes of one."""
+        values = partial(_labels, self.info.weight_scale, None, True)
+        return quantiles(self.at(0.0), partial(for_each_level, values, len(levels)), levels)
 
     @cached_property
     def median(self) -> float:
@@ -53,7 +63,7 @@ class TrainingRows:
 
     def _quantile(self, level: float, centre: float | None, less_scores: bool) -> float:
         values = partial(_labels, self.info.weight_scale, centre, less_scores)
-        return float(quantiles(self.at(0.0), values, 1, level)[0])
+        return float(quantiles(self.at(0.0), values, [level])[0])
 
 
 def of_the_mean(link: str, rows: TrainingRows) -> float:

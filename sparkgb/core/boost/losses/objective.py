@@ -13,6 +13,7 @@ from sparkgb.core.boost.losses.base_score import TrainingRows
 from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.settings import LEAF_SEARCH, LINE_SEARCH, NEWTON, Settings
 from sparkgb.core.boost.steps.step_rules import LeafSearchStep, LineSearchStep, Step
+from sparkgb.core.data.classes import Classes
 from sparkgb.core.data.roles import Targets
 from sparkgb.core.grow.gradients import Terms
 from sparkgb.core.prepare.counting import DataInfo
@@ -41,10 +42,15 @@ class Objective(Loss):
     has_score_per_class: ClassVar[bool] = False  # `f` is then classes x rows
     has_tree_per_score: ClassVar[bool] = True  # or else one tree a round, whose leaves hold all scores
     starts_at_the_mean: ClassVar[bool] = False  # whether the best constant, without offsets, is the mean
+    may_have_outliers: ClassVar[bool] = True  # whether a few large gradients of a regressor are likely noise
+    counts_events: ClassVar[bool] = True  # whether a score with a link is the log of a rate or of odds
 
     def terms(self, y: np.ndarray, f: np.ndarray) -> Terms:
         """L, dL/dF and d2L/dF2 for each row. They come together because they share their work."""
         raise NotImplementedError
+
+    def score_count(self, classes: Classes | None) -> int:
+        return len(classes.present) if classes and self.has_score_per_class else 1
 
     def newton_hessian(self, y: np.ndarray, f: np.ndarray, hessian: np.ndarray | None) -> np.ndarray | None:
         """What a Newton step divides by."""
@@ -82,11 +88,11 @@ class Objective(Loss):
 
     def largest_leaf(self, chosen: Chosen) -> float:
         """A bound on the values that the grower gives to leaves."""
-        return (
-            _LARGEST_LEAF.get(self.link, math.inf) / chosen.step_size
-            if chosen.step_rule == NEWTON
-            else math.inf
-        )
+        return self.largest_step() / chosen.step_size if chosen.step_rule == NEWTON else math.inf
+
+    def largest_step(self) -> float:
+        """The most that a Newton leaf adds to F."""
+        return _LARGEST_LEAF.get(self.link, math.inf)
 
     def step(self, chosen: Chosen, rows: TrainingRows, directions: np.ndarray) -> Step:
         """`directions` are the monotone constraints, which a step that changes leaves must keep."""
@@ -125,7 +131,7 @@ class Objective(Loss):
         """By the name of the field."""
         return {own.name: own.metadata["param"] for own in fields(cls) if "param" in own.metadata}
 
-    def numbers(self) -> dict[str, float]:
+    def numbers(self) -> dict[str, Any]:
         """What a saved model keeps, beside the name."""
         return {name: getattr(self, name) for name in self.params()}
 

@@ -8,8 +8,10 @@ from sparkgb.core.boost.losses.custom import as_objective
 from sparkgb.core.boost.losses.ensembles import BaggedMean, BaggedShares, Votes
 from sparkgb.core.boost.losses.loss import CUSTOM, Loss
 from sparkgb.core.boost.losses.objective import Objective
-from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES
+from sparkgb.core.boost.losses.regression import REGRESSION_LOSSES, Quantiles
+from sparkgb.core.boost.ranking.lambdamart import LambdaRank
 from sparkgb.core.boost.settings import ADABOOST, FOREST, Settings
+from sparkgb.core.boost.survival.aft import SURVIVAL_LOSSES
 from sparkgb.core.data.classes import Classes
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.prepare.counting import DataInfo
@@ -18,10 +20,14 @@ LARGEST_LABEL = 1e100
 
 _BY_NAME: dict[str, type[Objective]] = {
     kind.name: kind
-    for kind in (*REGRESSION_LOSSES, *TWO_CLASS_LOSSES, Softmax, Votes, BaggedMean, BaggedShares)
+    for kind in (*REGRESSION_LOSSES, Quantiles, *TWO_CLASS_LOSSES, Softmax, LambdaRank, *SURVIVAL_LOSSES)
+    + (Votes, BaggedMean, BaggedShares)
 }
 LOSS_PARAMS = {param.name: param for kind in _BY_NAME.values() for param in kind.params().values()}
-LOSS_OF_PARAM = {param.name: kind.name for kind in _BY_NAME.values() for param in kind.params().values()}
+
+
+def losses_with(param: str) -> list[str]:
+    return [name for name, kind in _BY_NAME.items() if LOSS_PARAMS[param] in kind.params().values()]
 
 
 def objective_for(
@@ -68,7 +74,7 @@ def rebuild(description: dict[str, Any]) -> Objective | None:
         ) from None
 
 
-def param_values(description: dict[str, Any]) -> dict[str, float]:
+def param_values(description: dict[str, Any]) -> dict[str, Any]:
     """A saved loss's numbers, by the name of their Params."""
     loss = rebuild(description)
     return {param.name: getattr(loss, key) for key, param in loss.params().items()} if loss else {}

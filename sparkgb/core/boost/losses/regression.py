@@ -1,6 +1,7 @@
 """The losses of GBTRegressor."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -12,8 +13,11 @@ from sparkgb.core.boost.losses.base_score import TrainingRows
 from sparkgb.core.boost.losses.objective import Objective, loss_param
 from sparkgb.core.boost.settings import LEAF_SEARCH, NEWTON
 from sparkgb.core.boost.steps.step_rules import QuantileStep, Step
-from sparkgb.core.exact import exp, log
+from sparkgb.core.data.classes import Classes
+from sparkgb.core.data.roles import Targets
+from sparkgb.core.exact import exp, log, sum_of_rows
 from sparkgb.core.grow.gradients import Terms
+from sparkgb.core.model.readout import QUANTILE, QUANTILES
 from sparkgb.core.prepare.counting import DataInfo
 
 _NARROW_HUBER = 100  # times below its default, delta leaves little but the absolute loss
@@ -32,15 +36,22 @@ class _PiecewiseLinear(Objective):
 
     quantile: float
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return (self.quantile,)
+
+    def score_count(self, classes: Classes | None) -> int:
+        return len(self.levels)
+
     def base_score(self, rows: TrainingRows) -> np.ndarray:
-        return np.array([rows.quantile(self.quantile)])
+        return rows.quantiles(self.levels)
 
     def step_rule(self, asked: str, rows: TrainingRows) -> str:
         return LEAF_SEARCH if asked == NEWTON else asked
 
     def step(self, chosen: Chosen, rows: TrainingRows, directions: np.ndarray) -> Step:
         if chosen.step_rule == LEAF_SEARCH:
-            return QuantileStep(chosen.step_size, self.quantile, rows.info.weight_scale, directions)
+            return QuantileStep(chosen.step_size, self.levels, rows.info.weight_scale, directions)
         return super().step(chosen, rows, directions)
 
 
@@ -54,12 +65,34 @@ class Absolute(_PiecewiseLinear):
 
 @dataclass(frozen=True)
 class Quantile(_PiecewiseLinear):
-    name = "quantile"
+    name = QUANTILE
     quantile: float = loss_param("quantile", "the quantile that the quantile loss predicts", (0, 1), 0.5)
 
     def terms(self, y: np.ndarray, f: np.ndarray) -> Terms:
-        slope = (f > y) * (1 - self.quantile) - (f < y) * self.quantile
-        return slope * (f - y), slope, None
+        return _pinball(self.quantile, y, f)
+
+
+@dataclass(frozen=True)
+class Quantiles(_PiecewiseLinear):
+    """A score and a tree for each quantile. The loss is the mean of theirs."""
+
+    name = QUANTILES
+    probabilities: Sequence[float] = loss_param(
+        "quantileProbabilities", "the quantiles to predict, such as [0.1, 0.5, 0.9]", (0, 1)
+    )
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(self.probabilities)
+
+    def evaluate(self, targets: Targets, scores: np.ndarray) -> Terms:
+        value, slope, _ = _pinball(np.array(self.levels)[:, None], targets.label, scores)
+        return sum_of_rows(value) / len(value), slope / len(value), None
+
+
+def _pinball(level: float | np.ndarray, y: np.ndarray, f: np.ndarray) -> Terms:
+    slope = (f > y) * (1 - level) - (f < y) * level
+    return slope * (f - y), slope, None
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
 """Exact weighted quantiles over all workers. Any number of groups share the same few passes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from sparkgb.core.base.packing import Arrays
-from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.requests import Reducer, Request
 from sparkgb.core.prepare import sketch
 from sparkgb.core.prepare.sketch import Sketch
 
-# From a training block: each value's group (int32), the values, and their integer weights.
-Values = Callable[[Block], tuple[np.ndarray, np.ndarray, np.ndarray]]
+Weighted = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # each value's group (int32), the values, their integer weights
+Values = Callable[[Any], Weighted]  # from a training block, raw or binned
 
 
 @dataclass
@@ -27,7 +29,7 @@ class _SketchGroups(Request[Sketch]):
         self.limit = min(max(2**16 // self.groups, 64), 4096)
         self.answer_bytes = self.groups * self.limit * sketch.BUCKET_BYTES
 
-    def compute(self, blocks: Iterable[Block]) -> Arrays:
+    def compute(self, blocks: Iterable[Any]) -> Arrays:
         total = Sketch.empty()
         for block in blocks:
             if not block.is_validation:
@@ -47,11 +49,18 @@ class _SketchGroups(Request[Sketch]):
         return Sketch.from_arrays(answer)
 
 
-def quantiles(rows: Reducer, values: Values, groups: int, level: float) -> np.ndarray:
+def for_each_level(values: Values, count: int, block: Any) -> Weighted:
+    """The values of one group, as that many groups."""
+    _, own, weights = values(block)
+    return np.arange(count, dtype=np.int32).repeat(len(own)), np.tile(own, count), np.tile(weights, count)
+
+
+def quantiles(rows: Reducer, values: Values, levels: Sequence[float]) -> np.ndarray:
     """Each group's quantile (0 for an empty group). Where it falls between two values, their mean."""
+    groups = len(levels)
     result = np.zeros(groups)
     slack = np.zeros(groups, np.int64)  # so that rounding in the weights' unit breaks no tie
-    share = Fraction(str(level))  # so that 0.9 of ten rows is nine rows
+    shares = {level: Fraction(str(level)) for level in set(levels)}  # so that 0.9 of ten rows is nine rows
     within: Sketch | None = None
     targets: list[Fraction] = []  # the weight that is still to be passed inside each open bucket
     while within is None or targets:
@@ -62,7 +71,7 @@ def quantiles(rows: Reducer, values: Values, groups: int, level: float) -> np.nd
         open_buckets, open_owners, open_targets = [], [], []
         for name, owner, start, size in zip(names, owners, starts, sizes, strict=True):
             passed = np.cumsum(summary.weight[start : start + size])
-            target = share * int(passed[-1]) if within is None else targets[name]
+            target = shares[levels[owner]] * int(passed[-1]) if within is None else targets[name]
             if within is None:
                 slack[owner] = int(passed[-1]) >> 42
             place = int(np.searchsorted(passed, -(-target // 1) - int(slack[owner])))

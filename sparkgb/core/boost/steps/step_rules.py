@@ -74,14 +74,17 @@ class LeafSearchStep(Step):
 class QuantileStep(Step):
     """Each leaf becomes a quantile of its rows' residuals y - F."""
 
-    level: float
+    levels: tuple[float, ...]  # for each tree
     weight_scale: float
     directions: np.ndarray
 
     def take(self, rows: Reducer, trees: Trees) -> Outcome:
-        values = quantiles(
-            rows, partial(_leaf_residuals, trees, self.weight_scale), len(trees.leaves), self.level
-        )
+        splits = trees.splits
+        tree_of = list(range(splits.roots))  # by node
+        for parent in splits.node.tolist():
+            tree_of += [tree_of[parent]] * 2
+        levels = [self.levels[tree_of[leaf]] for leaf in trees.leaves.tolist()]
+        values = quantiles(rows, partial(_leaf_residuals, trees, self.weight_scale), levels)
         if self.directions.any():
             values = _made_monotone(trees, values, self.directions)
         return Outcome(trees._replace(values=values[:, None], weight=self.size))
@@ -106,6 +109,21 @@ class VoteStep(Step):
         )
 
 
+@dataclass(frozen=True)
+class CappedStep(Step):
+    """Another step, after which no leaf adds more than `size` x `most` to a score."""
+
+    inner: Step
+    most: float
+
+    def take(self, rows: Reducer, trees: Trees) -> Outcome:
+        taken, is_last = self.inner.take(rows, trees)
+        if taken is not None and taken.weight:
+            most = self.most * (self.size / taken.weight)
+            taken = taken._replace(values=np.clip(taken.values, -most, most))
+        return Outcome(taken, is_last)
+
+
 def _tree_values(trees: Trees, block: Block) -> np.ndarray:
     values = np.zeros(block.scores.shape)
     add_leaves(block.leaves(trees), trees.values, values)
@@ -120,7 +138,8 @@ def _leaf_residuals(
     trees: Trees, weight_scale: float, block: Block
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     weights = exact.integer_weights(block.weight, block.rows, weight_scale)
-    return _leaf_of_rows(trees, block), block.label - block.scores[0], weights
+    leaves, residuals = block.leaves(trees).view(np.int32), block.label - block.scores
+    return leaves.reshape(-1), residuals.reshape(-1), np.tile(weights, len(leaves))
 
 
 def _made_monotone(trees: Trees, leaf_values: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -129,7 +148,8 @@ def _made_monotone(trees: Trees, leaf_values: np.ndarray, directions: np.ndarray
     values = np.zeros(len(covers))
     values[trees.leaves] = leaf_values
     taken = [
-        (splits.node[split], splits.feature[split], 1 + 2 * split) for split in np.flatnonzero(trees.gains)
+        (splits.node[split], splits.feature[split], splits.roots + 2 * split)
+        for split in np.flatnonzero(trees.gains)
     ]
     for node, _, left in reversed(taken):
         values[node] = (values[left] * covers[left] + values[left + 1] * covers[left + 1]) / covers[node]

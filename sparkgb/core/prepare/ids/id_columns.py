@@ -152,13 +152,13 @@ def _table(columns: Columns, to_keys: Callable[[np.ndarray], np.ndarray], parts:
 
 
 def _by_columns(dealer: Dealer, listed: list[Columns], raw: RawBlock) -> Iterator[Keyed]:
-    folds = dealer.folds(raw.features, raw.label, STATISTIC_FOLDS)
+    folds = raw.folds(dealer, STATISTIC_FOLDS)
     for column in (raw.features.text[at] for (at,) in listed):
         yield Keyed(word_groups(column.words)[column.codes], folds, column)
 
 
 def _by_pairs(statistics: Statistics, pairs: list[Columns], raw: RawBlock) -> Iterator[Keyed]:
-    folds = statistics.dealer.folds(raw.features, raw.label, STATISTIC_FOLDS)
+    folds = raw.folds(statistics.dealer, STATISTIC_FOLDS)
     return (Keyed(keys * _SCATTER % ALL_GROUPS, folds) for keys in statistics.keys(raw.features, pairs))
 
 

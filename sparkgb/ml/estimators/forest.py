@@ -8,8 +8,9 @@ from pyspark.sql import DataFrame
 
 from sparkgb.core.boost.losses.ensembles import FOREST_DEPTH
 from sparkgb.core.boost.settings import FOREST
-from sparkgb.ml.class_metrics import ClassificationSummary, ClassificationTrainingSummary
+from sparkgb.core.model.booster import CLASSIFICATION, REGRESSION
 from sparkgb.ml.estimator import TreeEstimator
+from sparkgb.ml.evaluation.class_metrics import ClassificationSummary, ClassificationTrainingSummary
 from sparkgb.ml.model import TreeClassificationModel, TreeRegressionModel
 from sparkgb.ml.params.base import spelt_out
 from sparkgb.ml.params.generated import (
@@ -56,7 +57,7 @@ class RandomForestClassificationModel(TreeClassificationModel, ForestModelParams
 class RandomForestRegressor(TreeEstimator[RandomForestRegressionModel], ForestEstimatorParams, Regressor):
     """A random forest for regression. `explainParams()` lists the Params."""
 
-    _method = FOREST
+    _method, _task = FOREST, REGRESSION
 
     @spelt_out
     def __init__(self, **params: Unpack[ForestRegressorKeywords]) -> None:
@@ -81,7 +82,7 @@ class RandomForestClassifier(
     """A random forest for two or more classes. `explainParams()` lists the Params."""
 
     supportedImpurities = ["entropy", "gini"]
-    _method = FOREST
+    _method, _task = FOREST, CLASSIFICATION
 
     @spelt_out
     def __init__(self, **params: Unpack[ForestClassifierKeywords]) -> None:

@@ -6,6 +6,7 @@ from pyspark.ml.classification import ProbabilisticClassifier
 
 from sparkgb.core.boost.losses.ensembles import ADABOOST_DEPTH
 from sparkgb.core.boost.settings import ADABOOST
+from sparkgb.core.model.booster import CLASSIFICATION
 from sparkgb.ml.estimator import TreeEstimator
 from sparkgb.ml.model import TreeClassificationModel
 from sparkgb.ml.params.base import spelt_out
@@ -36,7 +37,7 @@ class AdaBoostClassifier(
     """Weak trees, stumps by default, that vote. It stops when one is perfect or no better than chance."""
 
     supportedImpurities = ["entropy", "gini"]
-    _method = ADABOOST
+    _method, _task = ADABOOST, CLASSIFICATION
 
     @spelt_out
     def __init__(self, **params: Unpack[AdaBoostKeywords]) -> None:

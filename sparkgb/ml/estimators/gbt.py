@@ -1,26 +1,28 @@
 """Gradient boosted trees, source-compatible with pyspark.ml's classes of the same names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, Unpack
 
 from pyspark.ml.classification import ProbabilisticClassifier
 from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import DenseVector, Vector
 from pyspark.ml.regression import Regressor
 from pyspark.sql import DataFrame
 
 from sparkgb.core.base.errors import InputError
-from sparkgb.core.boost.constraints import problem_of
 from sparkgb.core.boost.losses.classification import Logistic, Softmax
 from sparkgb.core.boost.losses.custom import as_objective
 from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.boost.losses.registry import rebuild
-from sparkgb.core.boost.settings import BOOSTING, Settings
-from sparkgb.core.model.booster import Booster
+from sparkgb.core.boost.settings import Settings
+from sparkgb.core.model.booster import CLASSIFICATION, REGRESSION
+from sparkgb.core.model.readout import QUANTILE, QUANTILES
 from sparkgb.engines.spark import records
-from sparkgb.ml.estimator import TreeEstimator
-from sparkgb.ml.model import TreeClassificationModel, TreeModel, TreeRegressionModel, with_columns
+from sparkgb.ml.estimators.gradient import GradientEstimator, GradientModel
+from sparkgb.ml.model import TreeClassificationModel, TreeRegressionModel, with_columns
 from sparkgb.ml.outputs import Outputs, PredictionError
 from sparkgb.ml.params.base import spelt_out
 from sparkgb.ml.params.generated import (
@@ -30,17 +32,12 @@ from sparkgb.ml.params.generated import (
     ClassifierLossModelParams,
     ClassKeywords,
     GradientKeywords,
-    GradientModelParams,
     RegressorLossEstimatorParams,
     RegressorLossKeywords,
     RegressorLossModelParams,
-    RoundEstimatorParams,
     RoundKeywords,
-    RoundModelParams,
     TreeKeywords,
 )
-from sparkgb.ml.params.inheritance import Inheriting, of_booster
-from sparkgb.ml.reporting import TrainingSummary
 from sparkgb.ml.udfs import struct_udf
 
 
@@ -54,30 +51,14 @@ class GBTClassifierKeywords(
     pass
 
 
-class _GradientModel(TreeModel, GradientModelParams, RoundModelParams):
-    def __init__(
-        self, booster: Booster, summary: TrainingSummary | None = None, label_type: str = ""
-    ) -> None:
-        super().__init__(booster, summary, label_type)
-        self._setDefault(
-            **{name: value for name, value in of_booster(booster).items() if name != "offsetCol"}
-        )
-        self._set(offsetCol=booster.offset_column)
-
-    def _restore_params(self, usual: dict[str, Any], values: dict[str, Any]) -> Self:
-        super()._restore_params(usual, {"offsetCol": None} | values)
-        if self._booster.problem is None:  # format version 1 had these only as Params
-            monotone = {name: sign for name, sign in (self.getMonotoneConstraints() or {}).items() if sign}
-            settings = Settings(monotone=monotone, interactions=self.getInteractionConstraints() or ())
-            problem = problem_of(settings, self._booster.schema, self.getOffsetCol() or None)
-            self._booster = self._pointed = replace(self._booster, problem=problem)
-        return self
+class _PointwiseModel(GradientModel):
+    """Its loss reads nothing of a row but the label."""
 
     def pseudoResiduals(self, dataset: DataFrame) -> DataFrame:
-        """Add `pseudoResidual`: -dL/dF at the model, as a vector if there are more than two classes."""
+        """Add `pseudoResidual`: -dL/dF at the model, as a vector for many classes or quantiles."""
         inputs, source = self._labelled_inputs(dataset, weight=None)
         compute = partial(Outputs(self._booster, source).residuals, self._loss())
-        is_vector = self._booster.link == "softmax"
+        is_vector = self._booster.link == "softmax" or len(self._booster.start) > 1
         results = {"values": "doubles" if is_vector else "double"}
         found = struct_udf(dataset.sparkSession, inputs, compute, results)["values"]
         return with_columns(dataset, [("pseudoResidual", array_to_vector(found) if is_vector else found, {})])
@@ -101,8 +82,13 @@ class _GradientModel(TreeModel, GradientModelParams, RoundModelParams):
         return as_objective(loss)
 
 
-class GBTRegressionModel(TreeRegressionModel, _GradientModel, RegressorLossModelParams):
+class GBTRegressionModel(TreeRegressionModel, _PointwiseModel, RegressorLossModelParams):
     """Fitted by GBTRegressor."""
+
+    _task = REGRESSION
+
+    def predictQuantiles(self, value: Vector, offset: float | None = None) -> DenseVector:
+        return DenseVector(self._booster.readout.quantiles(self._scores_of(value, offset))[:, 0])
 
     def evaluateEachIteration(self, dataset: DataFrame, loss: str | None = None) -> list[float]:
         """After each round, the mean "squared" or "absolute" error, or else the model's own loss."""
@@ -110,13 +96,17 @@ class GBTRegressionModel(TreeRegressionModel, _GradientModel, RegressorLossModel
             return self._mean_losses(dataset, self._loss(), 1.0)
         if loss.lower() not in ("squared", "absolute"):
             raise InputError(f"loss must be 'squared', 'absolute' or None, not {loss!r}")
-        return self._mean_losses(
-            dataset, as_objective(PredictionError(self._booster.link, loss.lower() == "squared")), 1.0
-        )
+        error = PredictionError(self._booster.readout, 2 if loss.lower() == "squared" else 1)
+        return self._mean_losses(dataset, error, 1.0)
+
+    def _vectors(self) -> dict[str, tuple[str, Sequence[float]]]:
+        return {"quantiles": (self.getQuantilesCol(), self._booster.loss.get("probabilities", ()))}
 
 
-class GBTClassificationModel(TreeClassificationModel, _GradientModel, ClassifierLossModelParams):
+class GBTClassificationModel(TreeClassificationModel, _PointwiseModel, ClassifierLossModelParams):
     """Fitted by GBTClassifier."""
+
+    _task = CLASSIFICATION
 
     def evaluateEachIteration(self, dataset: DataFrame) -> list[float]:
         """The mean loss after each round. For the logistic loss that is twice the log loss, as in MLlib."""
@@ -124,16 +114,10 @@ class GBTClassificationModel(TreeClassificationModel, _GradientModel, Classifier
         return self._mean_losses(dataset, self._loss(), 2.0 if is_log_loss else 1.0)
 
 
-class GBTRegressor(
-    Inheriting,
-    TreeEstimator[GBTRegressionModel],
-    RoundEstimatorParams,
-    RegressorLossEstimatorParams,
-    Regressor,
-):
+class GBTRegressor(GradientEstimator[GBTRegressionModel], RegressorLossEstimatorParams, Regressor):
     """Gradient boosted trees for regression. `explainParams()` lists the Params."""
 
-    _method = BOOSTING
+    _task = REGRESSION
 
     @spelt_out
     def __init__(self, **params: Unpack[GBTRegressorKeywords]) -> None:
@@ -148,18 +132,35 @@ class GBTRegressor(
     def _model_type(self) -> type[GBTRegressionModel]:
         return GBTRegressionModel
 
+    def _implied(self, name: str) -> Any:
+        return (
+            QUANTILE if name == "lossType" and self.isSet("quantileProbabilities") else super()._implied(name)
+        )
+
+    def _resolved(self, frame: DataFrame) -> Self:
+        resolved = super()._resolved(frame)
+        return resolved._setDefault(lossType=QUANTILE) if self.isSet("quantileProbabilities") else resolved
+
+    def _settings(self) -> Settings:
+        settings = super()._settings()
+        if "quantileProbabilities" not in settings.loss_params:
+            return settings
+        if settings.loss != QUANTILE:
+            raise InputError(f"quantileProbabilities is for the {QUANTILE} loss; leave lossType unset")
+        if self.isSet("quantile"):
+            raise InputError("set either quantile or quantileProbabilities, not both")
+        return replace(settings, loss=QUANTILES)
+
 
 class GBTClassifier(
-    Inheriting,
-    TreeEstimator[GBTClassificationModel],
-    RoundEstimatorParams,
+    GradientEstimator[GBTClassificationModel],
     ClassEstimatorParams,
     ClassifierLossEstimatorParams,
     ProbabilisticClassifier,
 ):
     """Gradient boosted trees for two or more classes. `explainParams()` lists the Params."""
 
-    _method = BOOSTING
+    _task = CLASSIFICATION
 
     @spelt_out
     def __init__(self, **params: Unpack[GBTClassifierKeywords]) -> None:

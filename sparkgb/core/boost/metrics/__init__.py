@@ -1,0 +1,1 @@
+"""The metrics of validation rows, which `evalMetric` names."""

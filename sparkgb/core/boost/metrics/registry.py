@@ -1,0 +1,36 @@
+"""The metrics by name."""
+
+import re
+
+from sparkgb.core.boost.metrics.curves import AreaUnderCurve, AveragePrecision
+from sparkgb.core.boost.metrics.metric import Metric
+from sparkgb.core.boost.metrics.pointwise import (
+    ErrorRate,
+    MeanAbsoluteError,
+    MeanLoss,
+    MeanPercentageError,
+    RootMeanSquaredError,
+)
+from sparkgb.core.boost.metrics.ranked import MeanAveragePrecision, Ndcg
+
+METRICS: dict[str, type[Metric]] = {
+    kind.name: kind
+    for kind in (
+        MeanLoss,
+        RootMeanSquaredError,
+        MeanAbsoluteError,
+        MeanPercentageError,
+        ErrorRate,
+        AreaUnderCurve,
+        AveragePrecision,
+        Ndcg,
+        MeanAveragePrecision,
+    )
+}
+
+
+def metric_named(name: str) -> tuple[type[Metric], int]:
+    """The kind and its cutoff, for a name such as "auc" or "ndcg@10". Raises KeyError for any other."""
+    if found := re.fullmatch(r"(\w+@)([1-9][0-9]{0,8})", name):
+        return METRICS[found[1] + "K"], int(found[2])
+    return METRICS[name], 0
