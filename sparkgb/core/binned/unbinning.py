@@ -1,7 +1,10 @@
 """From a round's trees over bins to a model's trees over raw values."""
 
+from itertools import compress
+
 import numpy as np
 
+from sparkgb.core.base.jit import kernel
 from sparkgb.core.binned.binning import Binning
 from sparkgb.core.binned.layout import FOLDS
 from sparkgb.core.binned.round_trees import Trees
@@ -9,55 +12,74 @@ from sparkgb.core.model.trees import Tree
 
 
 def from_bins(trees: Trees, binning: Binning) -> list[Tree]:
-    split_of = np.full(len(trees.covers), -1)
-    taken = np.flatnonzero(trees.gains)
-    split_of[trees.splits.node[taken]] = taken
-    values, weights = np.zeros((len(trees.covers), trees.values.shape[1])), np.zeros(len(trees.covers))
+    splits, size, layout = trees.splits, len(trees.covers), binning.layout
+    split_of, taken = np.full(size, -1), trees.gains.nonzero()[0]
+    split_of[splits.node[taken]] = taken
+    gains, weights, values = np.zeros(size), np.zeros(size), np.zeros((size, trees.values.shape[1]))
+    gains[splits.node], weights[trees.leaves] = trees.gains, trees.leaf_weights
     values[trees.leaves] = trees.values + 0.0  # which turns -0 into 0
-    weights[trees.leaves] = trees.leaf_weights
-    goes_left = np.unpackbits(trees.splits.masks, bitorder="little")
-    left_before, found = np.cumsum(goes_left, dtype=np.int64) - goes_left, []
-    for root in range(trees.splits.roots):
-        levels = [np.array([root])]
-        while len(splits := split_of[levels[-1]][split_of[levels[-1]] >= 0]):
-            levels.append((trees.splits.roots + 2 * splits[:, None] + np.arange(2)).reshape(-1))
-        nodes = np.concatenate(levels)
+    goes_left = np.unpackbits(splits.masks, bitorder="little")
+    log = (splits.roots, split_of, splits.feature, splits.mask_starts, goes_left)
+    known = (layout.numeric, layout.offsets, binning.origins, binning.edges)
+    found = []
+    for root in range(splits.roots):
+        nodes, sets = np.empty(size, np.int64), np.empty((size, 4), np.int64)
+        feature, threshold, missing_left = np.empty(size, np.int64), np.zeros(size), np.zeros(size, bool)
+        count, set_count = _walk(root, log, known, nodes, feature, threshold, missing_left, sets)
+        nodes, categories = nodes[:count], {}
+        for place, origin, first, missing in sets[:set_count].tolist():
+            is_listed = goes_left[first:missing] != goes_left[missing]
+            categories[place] = tuple(compress(binning.categories[origin], is_listed.tolist()))
         tree = Tree(
             weight=trees.weight,
-            feature=np.full(len(nodes), -1),
-            threshold=np.zeros(len(nodes)),
-            missing_left=np.zeros(len(nodes), bool),
-            categories={},
-            gain=np.zeros(len(nodes)),
+            feature=feature[:count].copy(),
+            threshold=threshold[:count].copy(),
+            missing_left=missing_left[:count].copy(),
+            categories=categories,
+            gain=gains[nodes],
             cover=trees.covers[nodes],
-            value=values[nodes],
+            value=values.take(nodes, 0),
             leaf_weight=weights[nodes],
             next_share=trees.next_folds / FOLDS,
         )
-        _fill_splits(tree, split_of[nodes], trees, binning, goes_left, left_before)
         found.append(tree)
     return found
 
 
-def _fill_splits(
-    tree: Tree,
-    split_of: np.ndarray,
-    trees: Trees,
-    binning: Binning,
-    goes_left: np.ndarray,
-    left_before: np.ndarray,
-) -> None:
-    """`goes_left` has the bits of all masks, and `left_before` counts those that are set before each."""
-    places, offsets = np.flatnonzero(split_of >= 0), binning.layout.offsets
-    splits = split_of[places]
-    binned = trees.splits.feature[splits]
-    first_bits = 8 * trees.splits.mask_starts[splits]
-    missing_bits = first_bits + offsets[binned + 1] - offsets[binned] - 1
-    tree.feature[places], tree.gain[places] = binning.origins[binned], trees.gains[splits]
-    tree.missing_left[places] = goes_left[missing_bits]
-    is_numeric = binned < binning.layout.numeric
-    last_left_bins = offsets[binned] + left_before[missing_bits] - left_before[first_bits] - 1
-    tree.threshold[places[is_numeric]] = binning.edges[last_left_bins[is_numeric]]
-    for place, first, missing in np.stack([places, first_bits, missing_bits], 1)[~is_numeric].tolist():
-        words, codes = binning.categories[tree.feature[place]], goes_left[first:missing] != goes_left[missing]
-        tree.categories[place] = tuple(map(words.__getitem__, np.flatnonzero(codes).tolist()))
+@kernel
+def _walk(
+    root: int,
+    log: tuple,
+    known: tuple,
+    nodes: np.ndarray,
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    missing_left: np.ndarray,
+    sets: np.ndarray,
+) -> tuple[int, int]:
+    """List a tree's `nodes` breadth first, with their splits. It returns the sizes of `nodes` and `sets`.
+
+    `sets` gets each split on categories: its place, its feature, and its first and last bit in `goes_left`.
+    """
+    roots, split_of, binned_features, mask_starts, goes_left = log
+    numeric, offsets, origins, edges = known
+    nodes[0], count, set_count = root, 1, 0
+    for place in range(len(nodes)):
+        if place == count:
+            break
+        split, feature[place] = split_of[nodes[place]], -1
+        if split < 0:
+            continue
+        nodes[count], nodes[count + 1], count = roots + 2 * split, roots + 2 * split + 1, count + 2
+        binned, first = binned_features[split], 8 * mask_starts[split]
+        missing = first + np.int64(offsets[binned + 1] - offsets[binned]) - 1
+        feature[place], missing_left[place] = origins[binned], goes_left[missing]
+        if binned < numeric:
+            bits, last_left = goes_left[first:missing], np.int64(offsets[binned]) - 1
+            for at in range(len(bits)):
+                last_left += np.int64(bits[at])
+            threshold[place] = edges[last_left]
+        else:
+            own = sets[set_count]
+            own[0], own[1], own[2], own[3], set_count = place, origins[binned], first, missing, set_count + 1
+    return count, set_count
