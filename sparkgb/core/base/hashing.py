@@ -5,6 +5,7 @@ import numpy as np
 from sparkgb.core.base.jit import inline, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LARGEST = np.uint64(2**64 - 1)
 
 
 def mix(z: np.ndarray) -> np.ndarray:
@@ -22,26 +23,49 @@ def derive(keys: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
 
 def seed_key(*numbers: int) -> np.ndarray:
     key = np.zeros(1, np.uint64)
-    for number in numbers:
-        key = derive_all(key, np.array([number % 2**64], np.uint64))[0]
+    _derive_in_turn(key, np.array([number % 2**64 for number in numbers], np.uint64))
     return key
 
 
-def derive_all(keys: np.ndarray, salts: np.ndarray) -> np.ndarray:
-    """As `derive`, for each key and each salt. On a few keys it is many times faster."""
-    derived = np.empty((len(keys), len(salts)), np.uint64)
-    _derive_all(keys, salts.astype(np.uint64), derived)
-    return derived
+def keep_drawn(
+    key: np.ndarray, owners: np.ndarray, columns: np.ndarray, count: int, flags: np.ndarray
+) -> None:
+    """Of these columns of each owner's row of `flags`, leave `count` set: those with the least hashes."""
+    _keep_drawn(key, owners, columns, count, flags, np.empty(len(columns), np.uint64))
 
 
 _mix = inline(mix)
 
 
+@inline
+def _derive(key: np.uint64, salt: np.uint64) -> np.uint64:
+    return _mix(key + _mix(salt + _GOLDEN))
+
+
 @kernel
-def _derive_all(keys: np.ndarray, salts: np.ndarray, derived: np.ndarray) -> None:
-    for key in range(len(keys)):
-        for salt in range(len(salts)):
-            derived[key, salt] = _mix(keys[key] + _mix(salts[salt] + _GOLDEN))
+def _derive_in_turn(key: np.ndarray, salts: np.ndarray) -> None:
+    for place in range(len(salts)):
+        key[0] = _derive(key[0], salts[place])
+
+
+@kernel
+def _keep_drawn(
+    key: np.ndarray, owners: np.ndarray, columns: np.ndarray, count: int, flags: np.ndarray, draws: np.ndarray
+) -> None:
+    for row in range(len(owners)):
+        own, own_key = flags[row], _derive(key[0], np.uint64(owners[row]))
+        for at in range(len(draws)):
+            draws[at] = _derive(own_key, np.uint64(at)) if own[columns[at]] else _LARGEST
+        # The draws are spread evenly, so a few halvings find a limit that just so many are within.
+        low, high = np.uint64(0), _LARGEST
+        while low < high:
+            middle, within = low + ((high - low) >> np.uint64(1)), 0
+            for at in range(len(draws)):
+                within += draws[at] <= middle
+            low = low if within > count else middle + np.uint64(within < count)
+            high = high if within < count else middle
+        for at in range(len(draws)):
+            own[columns[at]] &= draws[at] <= high
 
 
 @inline

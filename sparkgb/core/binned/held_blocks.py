@@ -36,6 +36,7 @@ class HeldBlocks:
     def __init__(self, parts: Sequence[Any], helpers: Executor | None = None, threads: int = 1) -> None:
         self._parts, self._helpers, self._threads = parts, helpers, min(threads, len(parts))
         self._model: Ensemble | None = None
+        self._rounds = 0
         sizes = accumulate(getattr(part, "nbytes", 0) for part in parts)
         self._is_resident = [size <= RESIDENT_BYTES for size in sizes]
 
@@ -48,15 +49,15 @@ class HeldBlocks:
         return sum((part.fingerprint for part in self._parts), np.zeros(2, np.int64))
 
     def broadcast(self, model: Ensemble) -> None:
-        self._model = model
+        self._model, self._rounds = model, len(model)
 
     def compute(self, request: Request[Any]) -> Arrays:
         queue = zip(self._parts, self._is_resident, strict=True)
-        others = []
-        if self._helpers is not None:
-            others = [
-                self._helpers.submit(request.compute, self._current(queue)) for _ in range(self._threads - 1)
-            ]
+        if self._helpers is None:
+            return request.compute(self._current(queue))
+        others = [
+            self._helpers.submit(request.compute, self._current(queue)) for _ in range(self._threads - 1)
+        ]
         own = request.compute(self._current(queue))
         return reduce(request.merge, (other.result() for other in others), own)
 
@@ -66,7 +67,7 @@ class HeldBlocks:
     def _current(self, queue: Iterator[tuple[Any, bool]]) -> Iterator[Block]:
         for part, is_resident in queue:
             block = part.open() if isinstance(part, FiledBlock) else part
-            if self._model is not None:
+            if self._model is not None and block.rounds != self._rounds:
                 block.catch_up(self._model)
             yield block
             if isinstance(part, FiledBlock) and not is_resident:

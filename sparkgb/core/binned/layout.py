@@ -26,6 +26,7 @@ class Columns(NamedTuple):
     members: np.ndarray  # the features, column by column
     starts: np.ndarray  # of each column in `members`, and their end
     sizes: np.ndarray  # the number of values of each column
+    bundles: int = 0  # they come first
 
 
 class BinnedRows(NamedTuple):
@@ -43,15 +44,15 @@ class Layout:
     offsets: np.ndarray  # uint32; where each feature starts in a flat histogram, and the end
     zero_bins: np.ndarray  # uint32; for each numeric feature, the histogram bin of 0.0
 
-    @property
+    @cached_property
     def features(self) -> int:
         return len(self.offsets) - 1
 
-    @property
+    @cached_property
     def numeric(self) -> int:
         return len(self.zero_bins)
 
-    @property
+    @cached_property
     def bins(self) -> int:
         return int(self.offsets[-1])
 
@@ -78,8 +79,9 @@ class Layout:
         members = first + np.argsort(bins[first:], kind="stable")
         starts, sizes = np.zeros((2, len(members) + 1), np.int64)
         found = Columns(np.full(self.features, -1), np.ones(self.features, np.int64), members, starts, sizes)
-        count = _bundle(bins, *found)
-        return found._replace(starts=starts[: count + 1], sizes=sizes[:count])
+        count = _bundle(bins, found.of_feature, found.strides, members, starts, sizes)
+        bundles = int(np.count_nonzero(np.diff(starts[: count + 1]) > 1))
+        return found._replace(starts=starts[: count + 1], sizes=sizes[:count], bundles=bundles)
 
 
 @kernel

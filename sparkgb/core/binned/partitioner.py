@@ -30,7 +30,9 @@ class RowPartitioner:
         rows = np.arange(self._rows, dtype=np.uint32) if rows is None else rows
         trees = self.order.reshape(-1, self._rows)
         trees[:, : len(rows)] = rows
-        self.ranges = np.arange(len(trees))[:, None] * self._rows + np.array([0, len(rows)])
+        self.ranges = np.array(
+            [(start, start + len(rows)) for start in range(0, len(self.order), self._rows)]
+        )
 
     def follow(self, splits: Splits) -> None:
         """Carry out the splits that are new since the last call."""
@@ -56,7 +58,7 @@ class RowPartitioner:
 
     def _number_listed(self, trees: Trees, leaves: np.ndarray) -> None:
         self.follow(trees.splits)
-        _number_rows(self.order.copy(), self.ranges[trees.leaves], leaves)
+        _number_rows(self.order.copy(), self.ranges.take(trees.leaves, 0), leaves)
 
     def _try_routing(self, trees: Trees, leaves: np.ndarray) -> bool:
         """Send all rows down the trees, which is faster than listing them. It needs dense rows."""
@@ -90,8 +92,16 @@ def _write_turns(rules: tuple, split: int, turns: np.ndarray) -> None:
     _, _, features, mask_starts, masks, offsets, columns, strides, sizes = rules
     feature, mask = features[split], masks[mask_starts[split] :]
     bins, stride = np.int64(offsets[feature + 1] - offsets[feature]), strides[feature]
+    if columns[feature] < 0 or sizes[columns[feature]] == bins:  # it has the column to itself
+        for at in range(bins >> 3):
+            byte = ~np.int64(mask[at])
+            for bit in range(8):
+                turns[8 * at + bit] = (byte >> bit) & 1
+        for value in range(bins & ~7, bins):
+            turns[value] = 1 - ((mask[value >> 3] >> (value & 7)) & 1)
+        return
     place = passed = 0
-    for value in range(bins if columns[feature] < 0 else sizes[columns[feature]]):
+    for value in range(sizes[columns[feature]]):
         turns[value] = 1 - ((mask[place >> 3] >> (place & 7)) & 1)
         passed += 1
         if passed == stride:

@@ -5,6 +5,8 @@ so that each row is fetched from memory once. Then a tile of the panel at a time
 which fit the CPU's first-level cache.
 """
 
+import threading
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,24 +31,28 @@ def add_histograms(
     """
     (dense, ends, entries), layout = block.bins, block.layout
     columns, width = layout.columns(len(ends) > 0), histograms.shape[2]
-    # Bundles come first, with two histograms each. One more takes what a last tile has to spare.
-    bundles = int(np.count_nonzero(columns.starts[1:] - columns.starts[:-1] > 1))
-    joint = np.zeros((2 * bundles * BUNDLE_VALUES + max(layout.widest, BUNDLE_VALUES), width), np.int64)
-    starts = np.minimum(np.arange(len(columns.sizes) + _TILE), bundles) * 2 * BUNDLE_VALUES
-    starts[bundles:-_TILE] = layout.offsets[columns.members[columns.starts[bundles:-1]]]
-    places = (bundles, starts, layout.offsets, columns.members, columns.starts, columns.strides)
-    tiles = np.zeros(
-        (min(_RUN, block.rows), COPY_BYTES // _TILE // dense.itemsize), f"<u{_TILE * dense.itemsize}"
+    # Bundles have two histograms each. One more takes what a last tile has to spare.
+    joint = np.zeros(
+        (2 * columns.bundles * BUNDLE_VALUES + max(layout.widest, BUNDLE_VALUES), width), np.int64
     )
-    scratch = (
-        np.empty(_RUN, np.uint32),
-        np.empty((_RUN, 2), np.int64),
-        tiles.view(dense.dtype),
-        tiles,
-        joint,
+    places = (
+        columns.bundles,
+        columns.sizes,
+        layout.offsets,
+        columns.members,
+        columns.starts,
+        columns.strides,
     )
-    listed = (partitioner.order, partitioner.ranges[nodes], ends, entries)
-    _add_nodes(dense, block.stats, listed, places, *scratch, histograms, sums)
+    listed = (partitioner.order, partitioner.ranges, nodes, ends, entries)
+    scratch = _scratch(threading.get_ident(), dense.itemsize)
+    _add_nodes(dense, block.stats, listed, places, *scratch, joint, histograms, sums)
+
+
+@lru_cache(maxsize=16)
+def _scratch(thread: int, bin_bytes: int) -> tuple[np.ndarray, ...]:
+    """Room for a run. Each thread has its own."""
+    tiles = np.zeros((_RUN, COPY_BYTES // _TILE // bin_bytes), f"<u{_TILE * bin_bytes}")
+    return np.empty(_RUN, np.uint32), np.empty((_RUN, 2), np.int64), tiles.view(f"<u{bin_bytes}"), tiles
 
 
 @inline
@@ -120,12 +126,21 @@ def _add_sparse(
 
 
 @inline
+def _start(places: tuple, column: int) -> int:
+    """Of a column's histogram: in the node's own, or else in the joint one."""
+    bundles, sizes, offsets, members, starts, _ = places
+    if bundles <= column < len(sizes):
+        return np.int64(offsets[members[starts[column]]])  # type: ignore[return-value]
+    return 2 * BUNDLE_VALUES * min(column, bundles)
+
+
+@inline
 def _unbundle(places: tuple, joint: np.ndarray, own: np.ndarray) -> None:
     """Move the bundles' histograms to those of their features."""
-    bundles, _, offsets, members, starts, strides = places
+    bundles, sizes, offsets, members, starts, strides = places
     for column in range(bundles):
         both = joint[2 * BUNDLE_VALUES * column :]
-        for value in range(BUNDLE_VALUES):
+        for value in range(sizes[column]):
             if not both[value, 0] | both[BUNDLE_VALUES + value, 0]:  # no hessian, and so no row
                 continue
             for stat in range(own.shape[1]):
@@ -151,11 +166,11 @@ def _add_nodes(
     sums: np.ndarray,
 ) -> None:
     """`stats` is trees x rows x width. `rows` to `joint` are scratch, and `tiles` is a view of `panel`."""
-    order, ranges, ends, entries = listed
-    width, bundles, starts = np.uint64(histograms.shape[2]), places[0], places[1]
-    for node in range(len(ranges)):
-        own, stop = histograms[node], ranges[node, 1]
-        for start in range(ranges[node, 0], stop, _RUN):
+    order, ranges, nodes, ends, entries = listed
+    width, bundles = np.uint64(histograms.shape[2]), places[0]
+    for node in range(len(nodes)):
+        own, first, stop = histograms[node], ranges[nodes[node], 0], ranges[nodes[node], 1]
+        for start in range(first, stop, _RUN):
             for pair in range(histograms.shape[2] // 2):
                 stat, own_stats = np.uint64(2 * pair), stats[start // len(dense)]
                 run = (rows, pairs, panel)
@@ -169,10 +184,10 @@ def _add_nodes(
                             _copy_panel(dense, rows[at], column, ahead, panel, np.uint64(at))
                     tile, last = column % panel.shape[1] // _TILE, dense.shape[1]
                     targets = (
-                        (own if bundles <= column < last else joint)[starts[column] :],
-                        (own if bundles <= column + 1 < last else joint)[starts[column + 1] :],
-                        (own if bundles <= column + 2 < last else joint)[starts[column + 2] :],
-                        (own if bundles <= column + 3 < last else joint)[starts[column + 3] :],
+                        (own if bundles <= column < last else joint)[_start(places, column) :],
+                        (own if bundles <= column + 1 < last else joint)[_start(places, column + 1) :],
+                        (own if bundles <= column + 2 < last else joint)[_start(places, column + 2) :],
+                        (own if bundles <= column + 3 < last else joint)[_start(places, column + 3) :],
                     )
                     # With constants, the usual case gets a faster loop of its own.
                     if width == 2 and column >= bundles:
@@ -181,5 +196,5 @@ def _add_nodes(
                         _add_tile(tiles, tile, pairs[:size], targets, bundles - column, width, stat)
                 if len(entries):
                     _add_sparse(ends, entries, rows[:size], pairs, own, stat)
-        if ranges[node, 0] < stop:
+        if first < stop:
             _unbundle(places, joint, own)

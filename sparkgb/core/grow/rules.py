@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -72,6 +73,10 @@ class Rules:
     @property
     def memory_bytes(self) -> int:
         return self.asked.memory_mb * 2**20
+
+    @cached_property
+    def is_monotone(self) -> bool:
+        return bool(self.directions.any())
 
     @property
     def needs_chance_gain(self) -> bool:
@@ -144,7 +149,8 @@ class Rules:
         is_limited = self.groups is not None or self.features_per_tree < features
         if not is_limited and self.features_per_node >= len(self.drawn):
             return np.zeros((len(paths), 0), bool)
-        allowed = np.ones((len(paths), features), bool)
+        allowed = np.empty((len(paths), features), bool)
+        allowed.fill(True)
         if self.groups is not None:
             for row, above in zip(allowed, map(list, used), strict=True):
                 if above:
@@ -152,23 +158,13 @@ class Rules:
                     row[above] = True
         if self.features_per_tree < features:
             trees, tree_of = np.unique(paths >> (MAX_DEPTH + 1), return_inverse=True)
-            draws = _draws(round_key, ~trees, features)  # no node's path is negative
-            allowed &= _among_least(draws, self.features_per_tree)[tree_of]
+            of_trees = np.ones((len(trees), features), bool)
+            # No node's path is negative.
+            hashing.keep_drawn(round_key, ~trees, np.arange(features), self.features_per_tree, of_trees)
+            allowed &= of_trees[tree_of]
         if self.features_per_node < len(self.drawn):
-            which = self.drawn if len(self.drawn) < features else slice(None)
-            draws = _draws(round_key, paths, len(self.drawn))
-            if is_limited:
-                draws[~allowed[:, which]] = np.iinfo(np.uint64).max
-            allowed[:, which] &= _among_least(draws, self.features_per_node)
+            hashing.keep_drawn(round_key, paths, self.drawn, self.features_per_node, allowed)
         return allowed
-
-
-def _draws(round_key: np.ndarray, owners: np.ndarray, features: int) -> np.ndarray:
-    return hashing.derive_all(hashing.derive_all(round_key, owners)[0], np.arange(features))
-
-
-def _among_least(draws: np.ndarray, count: int) -> np.ndarray:
-    return draws <= np.partition(draws, count - 1, axis=1)[:, count - 1, None]
 
 
 def subset_size(strategy: str, features: int) -> int:

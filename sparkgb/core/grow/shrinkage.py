@@ -67,8 +67,8 @@ def trust_by_own_rows(
     sums[leaves] = np.transpose(by_leaf)
     for parents, children in reversed(list(trees.levels(taken))):
         sums[parents] = sums[children[:, 0]] + sums[children[:, 1]]
-    rows, hessian = np.maximum(sums[:, 1], 1), np.maximum(nodes["sums"][:, HESSIAN], 1) * 1.0
-    mean = nodes["sums"][:, RESIDUAL] / hessian
+    rows, hessian = np.maximum(sums[:, 1], 1), np.maximum(trees.sums[:, HESSIAN], 1) * 1.0
+    mean = trees.sums[:, RESIDUAL] / hessian
     spread = np.maximum(sums[:, 0] - mean * mean * hessian * hessian / rows, 0)
 
     order = leaves[np.argsort(spread[leaves] / hessian[leaves], kind="stable")]
@@ -93,13 +93,19 @@ def trust_by_own_rows(
 
 def shrunk(trees: GrowingTrees, taken: np.ndarray, values: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """`values` is by node, and `trust` by split that is taken."""
-    result, by_node = values.copy(), np.zeros((len(values), 1))
-    by_node[taken, 0] = trust
-    for parents, children in trees.levels(taken):
-        result[children] = result[parents, None] + by_node[parents] * (
-            values[children] - values[parents, None]
-        )
-    return result
+    result, bounds = values.copy(), trees.nodes["bounds"]
+    _shrink(trees.nodes, taken, values, trust, result)
+    return np.minimum(np.maximum(result, bounds[:, 0]), bounds[:, 1])
+
+
+@kernel
+def _shrink(
+    nodes: np.ndarray, taken: np.ndarray, values: np.ndarray, trust: np.ndarray, result: np.ndarray
+) -> None:
+    for place in range(len(taken)):  # a parent comes before its children
+        parent = taken[place]
+        for child in range(nodes[parent]["child"], nodes[parent]["child"] + 2):
+            result[child] = result[parent] + trust[place] * (values[child] - values[parent])
 
 
 @kernel

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkgb.core.base.jit import kernel
 from sparkgb.core.base.packing import Arrays
 from sparkgb.core.binned.blocks import Block
 from sparkgb.core.binned.layout import Layout
@@ -15,35 +14,26 @@ from sparkgb.core.binned.round_trees import Splits
 from sparkgb.core.grow import split_search
 from sparkgb.core.grow.gradients import Gradients
 from sparkgb.core.grow.histograms import add_histograms
-from sparkgb.core.grow.split_search import Best, Limits, Nodes
+from sparkgb.core.grow.split_search import Asked, Best, Limits, Searcher
 
 
 class Pool:
     """Histograms kept for their children's sake. Every worker has the same slots, for its own features."""
 
     def __init__(self, slots: int) -> None:
-        self._slots = slots
-        self._histograms = np.zeros((0, 0, 0), np.int64)
-        self.free: list[int] = []
+        self.slots = slots
+        self._searcher: Searcher | None = None
 
-    def clear(self) -> None:
-        self.free = list(reversed(range(self._slots)))
-
-    def histograms(self, bins: int, stats: int) -> np.ndarray:
-        if self._histograms.shape[1:] != (bins, stats):
-            self._histograms = np.empty((self._slots, bins, stats), np.int64)
-        return self._histograms
+    def searcher(self, layout: Layout, features: range, width: int) -> Searcher:
+        if self._searcher is None or self._searcher.features != features:
+            self._searcher = Searcher(layout, features, self.slots, width)
+        return self._searcher
 
 
 class Search(NamedTuple):
-    """What the search needs and the workers do not.
+    """What the search needs and the workers do not."""
 
-    `nodes` holds the nodes that are built from rows, and then the siblings of the first few. A sibling
-    is its parent minus the built node, and its slot is the parent's. A built node's slot is where to keep its
-    histogram, or -1.
-    """
-
-    nodes: Nodes
+    asked: Asked
     pool: Pool
     layout: Layout
     directions: np.ndarray
@@ -70,12 +60,13 @@ class SumHistograms(Request[Arrays]):
         )
 
     def compute(self, blocks: Iterable[Block]) -> Arrays:
-        histograms = np.zeros((len(self.built), self.bins, self.gradients.layout.width), np.int64)
-        sums = np.zeros((len(self.built), self.gradients.layout.width), np.int64)
+        gradients = self.gradients
+        sums = np.zeros((len(self.built), gradients.layout.width), np.int64)
+        histograms = np.zeros((len(sums), self.bins, sums.shape[1]), np.int64)
         for block in blocks:
             if not block.is_validation:
-                self.gradients.ensure_stats(block)
-                partitioner = block.partitioner(self.so_far, self.gradients.folds, self.gradients.searched)
+                gradients.ensure_stats(block)
+                partitioner = block.partitioner(self.so_far, gradients.folds, gradients.searched)
                 add_histograms(block, partitioner, self.built, histograms, sums)
         return {"histograms": histograms, "sums": sums}
 
@@ -85,7 +76,7 @@ class SumHistograms(Request[Arrays]):
 
 @dataclass
 class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
-    """The result holds the best splits and the nodes' sums, which for roots are not known before."""
+    """The result holds the best splits and the built nodes' sums, which for roots are not known before."""
 
     summing: SumHistograms
     searching: Search
@@ -107,23 +98,16 @@ class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
         return {"histograms": answer["histograms"][:, start:stop], "sums": answer["sums"]}
 
     def search(self, answer: Arrays, held: range, slices: int) -> Arrays:
-        nodes, pool, layout, directions, limits, has_sparse = self.searching
-        features, built = self._features(held, slices), len(self.summing.built)
-        histograms = np.ascontiguousarray(answer["histograms"])
-        nodes.sums[:built] = answer["sums"]
+        asked, pool, layout, directions, limits, has_sparse = self.searching
+        histograms, sums = np.ascontiguousarray(answer["histograms"]), answer["sums"]
+        features = self._features(held, slices)
+        searcher = pool.searcher(layout, features, sums.shape[1])
         if has_sparse:
-            first_bin = int(layout.offsets[features.start])
-            starts = layout.offsets[features.start : features.stop + 1].astype(np.int64) - first_bin
-            zero_bins = layout.zero_bins[features.start : features.stop].astype(np.int64) - first_bin
-            split_search.fill_zero_bins(histograms, nodes.sums, starts, zero_bins)
-        kept = pool.histograms(*histograms.shape[1:])
-        size = histograms.shape[1] * histograms.shape[2]
-        _update_pool(histograms.reshape(built, size), nodes.slot, kept.reshape(len(kept), size))
-        best = Best.none(len(nodes.slot), histograms.shape[2], layout.widest)
-        nodes = nodes._replace(slot=np.concatenate([np.arange(built), nodes.slot[built:]]))
-        parts = (histograms, slice(built)), (kept, slice(built, None))
-        split_search.search(parts, nodes, features, layout.offsets, directions, limits, best)
-        return {**best._asdict(), "sums": nodes.sums}
+            zero_bins = layout.zero_bins[features.start : features.stop].astype(np.int64)
+            zero_bins -= int(layout.offsets[features.start])
+            split_search.fill_zero_bins(histograms, sums, searcher.offsets, zero_bins)
+        gain, feature, left, mask = searcher.search(histograms, sums, asked, directions, limits)
+        return {"gain": gain, "feature": feature, "left": left, "mask": mask, "sums": sums}
 
     def better(self, first: Arrays, second: Arrays) -> Arrays:
         is_tie = (second["gain"] == first["gain"]) & (second["feature"] < first["feature"])
@@ -133,7 +117,7 @@ class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
         return first
 
     def conclude(self, best: Arrays) -> tuple[Best, np.ndarray]:
-        return Best(*(best[name] for name in Best._fields)), best["sums"]
+        return Best(best["gain"], best["feature"], best["left"], best["mask"]), best["sums"]
 
     def _features(self, held: range, slices: int) -> range:
         """Slices are runs of features with about equal numbers of bins."""
@@ -141,14 +125,3 @@ class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
             return range(self.searching.layout.features)
         bins = np.array([self.summing.bins * end // slices for end in (held.start, held.stop)], np.uint32)
         return range(*np.searchsorted(self.searching.layout.offsets, bins).tolist())
-
-
-@kernel
-def _update_pool(built: np.ndarray, slots: np.ndarray, kept: np.ndarray) -> None:
-    """Keep the built nodes' histograms, and turn each parent's into the sibling's. See Search."""
-    for place in range(len(slots)):
-        if slots[place] >= 0:
-            is_sibling = place >= len(built)
-            own, out = built[place - len(built) * is_sibling], kept[slots[place]]
-            for at in range(len(own)):
-                out[at] = out[at] - own[at] if is_sibling else own[at]

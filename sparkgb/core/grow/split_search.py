@@ -1,16 +1,19 @@
 """The search for each node's best split in its histogram.
 
+A histogram is first *listed*: of each feature, only the bins that hold rows are kept, and then the bin for
+missing values. A child's are among its parent's, so the work for a node shrinks with its rows.
+
 All numbers here are in the units of the integer stats. Among equal gains the first feature wins, then missing
 values on the right, then the first cut.
 """
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparkgb.core.base.jit import inline, kernel
+from sparkgb.core.binned.layout import Layout
 from sparkgb.core.exact import log_of, sum_of_rows
 from sparkgb.core.grow.stats import HESSIAN, RESIDUAL
 
@@ -44,13 +47,17 @@ class Limits(NamedTuple):
     first_statistic: int  # the numeric features from here on are statistics of categories
 
 
-class Nodes(NamedTuple):
-    """The nodes to search."""
+class Asked(NamedTuple):
+    """The nodes to search.
 
-    slot: np.ndarray  # where its histogram is
-    sums: np.ndarray  # nodes x stats
-    bounds: np.ndarray  # nodes x (lower, upper): on the values of its leaves
-    allowed: np.ndarray  # nodes x features, or no features if all are
+    A sibling is its parent minus the built node, and its slot is the parent's. A built node's slot is where
+    to keep its histogram, or -1.
+    """
+
+    pairs: np.ndarray  # each node that is built from rows, and then its sibling or -1
+    nodes: np.ndarray  # this and `sums` are those of GrowingTrees
+    sums: np.ndarray
+    allowed: np.ndarray  # by place in `pairs` and by feature, or without features if all are
 
 
 class Best(NamedTuple):
@@ -65,56 +72,43 @@ class Best(NamedTuple):
         return Best(np.zeros(nodes), np.zeros(nodes, np.int32), np.zeros((nodes, stats), np.int64), mask)
 
 
-def search(
-    parts: Iterable[tuple[np.ndarray, slice]],
-    nodes: Nodes,
-    features: range,
-    offsets: np.ndarray,
-    directions: np.ndarray,
-    limits: Limits,
-    best: Best,
-) -> None:
-    """Each part is some of the nodes, after the histograms that their slots refer to.
+class Searcher:
+    """Searches some of the features, and keeps listed histograms in slots for their children's sake."""
 
-    The histograms cover `features`. `directions` has a monotone constraint for each numeric feature.
-    """
-    starts = offsets.astype(np.int64) - int(offsets[features.start])
-    middle = min(max(features.start, len(directions)), features.stop)
-    widest, width = 8 * best.mask.shape[1], best.left.shape[1]
-    stats, pairs, ceilings = (
-        np.empty(width, np.int64),
-        np.empty((2, widest), np.int64),
-        np.empty(len(features)),
-    )
-    keys, ordered = np.empty(widest), np.empty((widest, width), np.int64)
-    for histograms, part in parts:
-        some, found = tuple([field[part] for field in nodes]), tuple([field[part] for field in best])
-        if features.start < middle:
-            _search_numeric(
-                histograms,
-                some,
-                starts,
-                limits,
-                found,
-                stats,
-                features.start,
-                middle,
-                directions,
-                pairs,
-                ceilings,
-            )
-        if middle < features.stop:
-            _search_categorical(
-                histograms, some, starts, limits, found, stats, middle, features.stop, keys, pairs, ordered
-            )
+    def __init__(self, layout: Layout, features: range, slots: int, width: int) -> None:
+        offsets = layout.offsets[features.start : features.stop + 1].astype(np.int64)
+        self.features, self.offsets, self._widest = features, offsets - offsets[0], layout.widest
+        # One more slot, the last, is for a histogram that is not kept.
+        self._kept = (
+            np.empty((slots + 1, self.offsets[-1], width), np.int64),  # the listed bins' sums
+            np.empty((slots + 1, self.offsets[-1]), np.uint16),  # their places in their features
+            np.zeros((slots + 1, len(offsets)), np.uint32),  # where each feature starts, and the end
+        )
+        self._scratch = (
+            np.empty(width, np.int64),
+            np.empty((2, layout.widest), np.int64),
+            np.empty(max(len(features), layout.widest)),
+            np.empty((layout.widest, width), np.int64),
+        )
+
+    def search(
+        self, histograms: np.ndarray, sums: np.ndarray, asked: Asked, directions: np.ndarray, limits: Limits
+    ) -> Best:
+        """`histograms` and `sums` are the built nodes'. `directions` is by numeric feature."""
+        best = Best.none(len(asked.pairs), sums.shape[1], self._widest)
+        # Numba takes in plain tuples sooner than named ones.
+        rules = (self.features.start, self.offsets, directions, tuple(limits))
+        _search(histograms, sums, tuple(asked), rules, self._kept, self._scratch, tuple(best))
+        return best
 
 
 def leaf_values(sums: np.ndarray, bounds: np.ndarray, limits: Limits) -> np.ndarray:
     """Newton's step for each row of `sums`, as nodes x outputs."""
     residual = sums[:, RESIDUAL : limits.count_at].astype(np.float64)
-    shrunk = residual - np.clip(residual, -limits.reg_alpha, limits.reg_alpha)
+    if limits.reg_alpha:
+        residual -= residual.clip(-limits.reg_alpha, limits.reg_alpha)
     hessian = np.maximum(sums[:, HESSIAN, None], 1) + limits.reg_lambda
-    return np.clip(shrunk / hessian, bounds[:, :1], bounds[:, 1:])
+    return np.minimum(np.maximum(residual / hessian, bounds[:, :1]), bounds[:, 1:])
 
 
 def leaf_scores(sums: np.ndarray, bounds: np.ndarray, limits: Limits) -> np.ndarray:
@@ -138,6 +132,47 @@ def fill_zero_bins(
                 for place in range(starts[feature], starts[feature + 1]):
                     lacking -= histograms[node, np.uint64(place), stat]
                 histograms[node, zero_bins[feature], stat] += lacking
+
+
+@inline
+def _list(histogram: np.ndarray, offsets: np.ndarray, kept: tuple, slot: int) -> None:
+    """Every bin is written, and counted only if it stays, since a branch here would be a coin toss."""
+    bins, places, starts = kept[0][slot], kept[1][slot], kept[2][slot]
+    size = np.uint64(0)
+    for feature in range(len(offsets) - 1):
+        own, last = histogram[offsets[feature] : offsets[feature + 1]], size
+        for place in range(len(own)):
+            last, places[size], hessian = size, place, own[place, HESSIAN]
+            bins[size, HESSIAN], bins[size, RESIDUAL] = hessian, own[place, RESIDUAL]
+            for stat in range(RESIDUAL + 1, bins.shape[1]):
+                bins[size, stat] = own[place, stat]
+            size += np.uint64(hessian != 0)
+        size = starts[feature + 1] = last + np.uint64(1)
+
+
+@inline
+def _divide(
+    histogram: np.ndarray, offsets: np.ndarray, kept: tuple, slot: int, parent: int, width: Any
+) -> None:
+    """As `_list`, but it looks only at the parent's bins, and leaves the sibling's in their place."""
+    bins, places, starts = kept[0][slot].reshape(-1), kept[1][slot], kept[2][slot]
+    others, other_places, other_starts = kept[0][parent].reshape(-1), kept[1][parent], kept[2][parent]
+    size = other_size = stop = np.uint64(0)
+    for feature in range(len(offsets) - 1):
+        own, last, other_last = histogram[offsets[feature] :].reshape(-1), size, other_size
+        start, stop = stop, np.uint64(other_starts[feature + 1])
+        for at in range(start, stop):
+            last, other_last, place = size, other_size, other_places[at]
+            places[last] = other_places[other_last] = place
+            hessian = own[place * width]
+            size += np.uint64(hessian != 0)
+            other_size += np.uint64(hessian != others[np.uint64(at) * width])
+            for stat in range(width):
+                part = bins[last * width + np.uint64(stat)] = own[place * width + np.uint64(stat)]
+                rest = others[np.uint64(at) * width + np.uint64(stat)] - part
+                others[other_last * width + np.uint64(stat)] = rest
+        size = starts[feature + 1] = last + np.uint64(1)
+        other_size = other_starts[feature + 1] = other_last + np.uint64(1)
 
 
 @inline
@@ -196,8 +231,6 @@ def _best_cut(
         for stat in range(RESIDUAL + 1, len(total)):
             left[stat] = missing[stat] if side else 0
         for cut in range(len(bins)):
-            if bins[cut, HESSIAN] == 0:
-                continue
             hessian += bins[cut, HESSIAN]
             residual += bins[cut, RESIDUAL]
             for stat in range(RESIDUAL + 1, len(total)):
@@ -254,81 +287,80 @@ def _ceiling(own: np.ndarray, total: np.ndarray, limits: Limits, running: np.nda
 
 
 @inline
-def _clear(array: np.ndarray) -> None:
-    for place in range(len(array)):
-        array[place] = 0
+def _fill(mask: np.ndarray, bits: int) -> None:
+    """Set the first so many bits, and no others."""
+    for at in range(len(mask)):
+        mask[at] = (1 << min(max(bits - 8 * at, 0), 8)) - 1
 
 
 @inline
-def _send_left(histogram: np.ndarray, place: int, left: np.ndarray, mask: np.ndarray) -> None:
-    mask[place >> 3] |= 1 << (place & 7)
-    for stat in range(len(left)):
-        left[stat] += histogram[place, stat]
+def _flip(mask: np.ndarray, bit: int) -> None:
+    mask[bit >> 3] ^= 1 << (bit & 7)
 
 
-@kernel
+@inline
+def _add_up(bins: np.ndarray, total: np.ndarray) -> None:
+    for stat in range(len(total)):
+        total[stat] = 0
+        for at in range(len(bins)):
+            total[stat] += bins[at, stat]
+
+
+@inline
 def _search_numeric(
-    histograms: np.ndarray,
-    nodes: tuple,
-    starts: np.ndarray,
-    limits: Limits,
-    best: tuple,
-    scratch: np.ndarray,
-    first: int,
-    stop: int,
+    listed: tuple,
+    node: tuple,
     directions: np.ndarray,
-    running: np.ndarray,
-    ceilings: np.ndarray,
-) -> None:
-    """Improve `best` with the features from `first` to `stop`. `histograms` is slots x bins x width.
+    first: int,
+    limits: Limits,
+    scratch: tuple,
+    best: tuple,
+) -> tuple[float, int]:
+    """The best gain and its feature, among those of `directions`. `listed` begins with the feature `first`.
 
     The feature with the highest ceiling is tried first, and its gain rules most of the others out.
-    A node's mask and left sums are written once, for its winning feature, after all have been scanned.
+    The mask and left sums in `best` are written once, for the winner, after all have been scanned.
     """
-    slots, sums, bounds, allowed = nodes
-    gains, features, lefts, masks = best
+    bins, places, starts = listed
+    total, bounds, allowed, parent = node
+    stats, running, ceilings, _ = scratch
     has_one_score = limits.count_at == RESIDUAL + 1 and not limits.entropy_scale
-    for node in range(len(slots)):
-        total, histogram, likeliest, highest = sums[node], histograms[slots[node]], -1, 0.0
-        for feature in range(first, stop):
-            ceiling = np.inf
-            if allowed.shape[1] and not allowed[node, feature]:
-                ceiling = -np.inf
-            elif has_one_score and starts[feature + 1] - starts[feature] > _FEW_BINS:
-                ceiling = _ceiling(histogram[starts[feature] : starts[feature + 1]], total, limits, running)
-                if ceiling > highest:
-                    likeliest, highest = feature, ceiling
-            ceilings[feature - first] = ceiling
-        parent = _step(
-            float(total[RESIDUAL]), float(total[HESSIAN]), limits, bounds[node, 0], bounds[node, 1]
-        )[1]
-        best_cut, missing_left, to_beat = -1, -1, 0.0
-        for turn in range(first - (likeliest >= 0), stop):
-            feature = likeliest if turn < first else turn
-            if ceilings[feature - first] < parent + to_beat:
-                continue
-            own = histogram[starts[feature] : starts[feature + 1]]
-            gain, cut, side = _best_cut(
-                own[:-1], own[-1], total, bounds[node], directions[feature], limits, scratch, to_beat
-            )
-            gain *= STATISTIC_HANDICAP if feature >= limits.first_statistic else 1.0
-            to_beat = max(to_beat, gain)
-            if gain > gains[node] or (gain == gains[node] > 0 and feature < features[node]):
-                gains[node], features[node], best_cut, missing_left = gain, feature, cut, side
-            ceilings[feature - first] = -np.inf
-        if best_cut < 0:
+    likeliest, highest = -1, 0.0
+    for feature in range(len(directions)):
+        own, ceiling = bins[starts[feature] : starts[feature + 1]], np.inf
+        if (len(allowed) and not allowed[feature]) or own[0, HESSIAN] == total[HESSIAN]:
+            ceiling = -np.inf
+        elif has_one_score and len(own) > _FEW_BINS:
+            ceiling = _ceiling(own, total, limits, running)
+            if ceiling > highest:
+                likeliest, highest = feature, ceiling
+        ceilings[feature] = ceiling
+    best_gain, winner, best_cut, missing_left = 0.0, 0, -1, 0
+    for turn in range(-1 if likeliest >= 0 else 0, len(directions)):
+        feature = likeliest if turn < 0 else turn
+        if ceilings[feature] < parent + best_gain:
             continue
-        own = histograms[slots[node], starts[features[node]] : starts[features[node] + 1]]
-        missing, following = len(own) - 1, best_cut + 1
-        while following < missing and own[following, HESSIAN] == 0:
-            following += 1
+        own = bins[starts[feature] : starts[feature + 1]]
+        gain, cut, side = _best_cut(
+            own[:-1], own[-1], total, bounds, directions[feature], limits, stats, best_gain
+        )
+        gain *= STATISTIC_HANDICAP if first + feature >= limits.first_statistic else 1.0
+        if gain > best_gain or (gain == best_gain > 0 and feature < winner):
+            best_gain, winner, best_cut, missing_left = gain, feature, cut, side
+        ceilings[feature] = -np.inf
+    if best_cut >= 0:
+        left, mask = best
+        start, missing = np.int64(starts[winner]), np.int64(starts[winner + 1]) - 1
+        following = start + best_cut + 1
+        _add_up(bins[start:following], left)
         # Bins that are empty in this node are shared between the sides.
-        for place in range(missing if following == missing else (best_cut + following + 1) // 2):
-            _send_left(own, place, lefts[node], masks[node])
-        if missing_left or (
-            own[missing, HESSIAN] == 0 and lefts[node, HESSIAN] > sums[node, HESSIAN] - lefts[node, HESSIAN]
-        ):
-            _send_left(own, missing, lefts[node], masks[node])
+        middle = (np.int64(places[following - 1]) + np.int64(places[following]) + 1) // 2
+        _fill(mask, np.int64(places[missing]) if following == missing else middle)
+        if missing_left or (bins[missing, HESSIAN] == 0 and left[HESSIAN] > total[HESSIAN] - left[HESSIAN]):
+            _flip(mask, np.int64(places[missing]))
+            for stat in range(len(left)):
+                left[stat] += bins[missing, stat]
+    return best_gain, winner
 
 
 @inline
@@ -351,67 +383,97 @@ def _sort(keys: np.ndarray, orders: np.ndarray, size: int) -> int:
     return side
 
 
-@kernel
-def _search_categorical(
-    histograms: np.ndarray,
-    nodes: tuple,
-    starts: np.ndarray,
+@inline
+def _search_categories(
+    own: np.ndarray,
+    places: np.ndarray,
+    node: tuple,
+    to_beat: float,
     limits: Limits,
+    scratch: tuple,
     best: tuple,
-    scratch: np.ndarray,
-    first: int,
-    stop: int,
-    keys: np.ndarray,
-    orders: np.ndarray,
-    ordered: np.ndarray,
-) -> None:
-    """Sort the categories, with "missing" as one of them, by their smoothed mean, and cut that order.
+) -> float:
+    """Sort a feature's categories, with "missing" as one of them, by their smoothed mean, and cut that order.
 
-    The arguments are as for `_search_numeric`. `keys`, `orders` and `ordered` are scratch for the widest
-    feature.
+    It returns the gain, and writes `best` if that is above `to_beat`.
     """
-    slots, sums, bounds, allowed = nodes
+    total, bounds, _, parent = node
+    stats, orders, keys, ordered = scratch
+    lead = RESIDUAL  # the output that the categories are sorted by
+    for stat in range(RESIDUAL + 1, limits.count_at):
+        lead = stat if total[stat] > total[lead] else lead
+    mean, missing = total[lead] / total[HESSIAN], len(own) - 1
+    size, spread, share = missing + (1 if own[missing, HESSIAN] else 0), 0.0, 1.0
+    for at in range(size):
+        excess = own[at, lead] - mean * own[at, HESSIAN]
+        keys[at], orders[0, at] = excess / (own[at, HESSIAN] + limits.smoothing), at
+        spread += excess * excess / own[at, HESSIAN]
+    # Sorting many categories finds a gain in pure noise, so count only the part that is likely real.
+    if size > 2 and spread > 0:
+        chance = (size - 2 + math.sqrt(2 * (size - 2))) * limits.chance_gain
+        chance *= 1 + abs(mean) * limits.chance_growth
+        reliability = max(1 - chance / spread, _LEAST_RELIABILITY / size)
+        share = reliability * reliability
+    ceiling = (spread + mean * total[lead]) * (1 + 1e-9)  # the score of a leaf for each category
+    if limits.count_at == RESIDUAL + 1 and not limits.entropy_scale and (ceiling - parent) * share < to_beat:
+        return 0.0
+    order = orders[_sort(keys, orders, size)]
+    for rank in range(size):
+        for stat in range(len(total)):
+            ordered[rank, stat] = own[order[rank], stat]
+    gain, cut, _ = _best_cut(ordered[:size], total[:0], total, bounds, np.int64(0), limits, stats, 0.0)
+    if gain * share > to_beat:
+        left, mask = best
+        _add_up(ordered[: cut + 1], left)
+        missing_left = size == missing and left[HESSIAN] > total[HESSIAN] - left[HESSIAN]
+        for rank in range(cut + 1):
+            missing_left |= order[rank] == missing
+        # Categories that this node has not seen go with the missing.
+        _fill(mask, np.int64(places[missing]) + 1 if missing_left else 0)
+        for at in order[cut + 1 : size] if missing_left else order[: cut + 1]:
+            _flip(mask, np.int64(places[at]))
+    return gain * share
+
+
+@kernel
+def _search(
+    histograms: np.ndarray,
+    built_sums: np.ndarray,
+    asked: tuple,
+    rules: tuple,
+    kept: tuple,
+    scratch: tuple,
+    best: tuple,
+) -> None:
+    """Each histogram is searched as soon as it is listed, while it is in the CPU's cache."""
+    pairs, nodes, sums, allowed = asked
+    first, offsets, all_directions, values = rules
     gains, features, lefts, masks = best
-    for node in range(len(slots)):
-        total, lead = sums[node], RESIDUAL  # the output that the categories are sorted by
-        for stat in range(RESIDUAL + 1, limits.count_at):
-            lead = stat if total[stat] > total[lead] else lead
-        mean = total[lead] / total[HESSIAN]
-        for feature in range(first, stop):
-            if allowed.shape[1] and not allowed[node, feature]:
-                continue
-            own = histograms[slots[node], starts[feature] : starts[feature + 1]]
-            size, spread = 0, 0.0
-            for place in range(len(own)):
-                if own[place, HESSIAN]:
-                    excess = own[place, lead] - mean * own[place, HESSIAN]
-                    keys[place] = excess / (own[place, HESSIAN] + limits.smoothing)
-                    spread += excess * excess / own[place, HESSIAN]
-                    orders[0, size] = place
-                    size += 1
-            order = orders[_sort(keys, orders, size)]
-            for rank in range(size):
-                for stat in range(len(total)):
-                    ordered[rank, stat] = own[order[rank], stat]
-            gain, cut, _ = _best_cut(ordered[:size], total[:0], total, bounds[node], 0, limits, scratch, 0.0)
-            # Sorting many categories finds a gain in pure noise, so count only the part that is likely real.
-            if size > 2 and spread > 0:
-                chance = (size - 2 + math.sqrt(2 * (size - 2))) * limits.chance_gain
-                chance *= 1 + abs(mean) * limits.chance_growth
-                reliability = max(1 - chance / spread, _LEAST_RELIABILITY / size)
-                gain *= reliability * reliability
-            if gain <= gains[node]:
-                continue
-            gains[node], features[node] = gain, feature
-            left, mask, missing = lefts[node], masks[node], len(own) - 1
-            _clear(left)
-            _clear(mask)
-            for rank in range(cut + 1):
-                _send_left(own, order[rank], left, mask)
-            missing_left = (mask[missing >> 3] >> (missing & 7)) & 1
-            if missing_left or (
-                own[missing, HESSIAN] == 0 and left[HESSIAN] > total[HESSIAN] - left[HESSIAN]
-            ):
-                for place in range(len(own)):  # categories that this node has not seen go with the missing
-                    if own[place, HESSIAN] == 0:
-                        _send_left(own, place, left, mask)
+    limits, directions = Limits(*values), all_directions[first : first + len(offsets) - 1]
+    for place in range(len(pairs)):
+        if pairs[place] < 0:
+            continue
+        slot, total = nodes[pairs[place]]["slot"], sums[pairs[place]]
+        if place % 2 == 0:
+            histogram, total, sibling = histograms[place // 2], built_sums[place // 2], pairs[place + 1]
+            if sibling < 0:
+                _list(histogram, offsets, kept, slot)
+            elif len(total) == 2:  # with a constant, the usual case gets a faster loop of its own
+                _divide(histogram, offsets, kept, slot, nodes[sibling]["slot"], np.uint64(2))
+            else:
+                _divide(histogram, offsets, kept, slot, nodes[sibling]["slot"], np.uint64(len(total)))
+        if limits.min_rows and total[limits.count_at] < 2 * limits.min_rows:
+            continue
+        bins, places, starts = listed = kept[0][slot], kept[1][slot], kept[2][slot]
+        bounds, may_use = nodes[pairs[place]]["bounds"][:], allowed[place, first:]
+        parent = _step(float(total[RESIDUAL]), float(total[HESSIAN]), limits, bounds[0], bounds[1])[1]
+        node, found = (total, bounds, may_use, parent), (lefts[place], masks[place])
+        best_gain, winner = _search_numeric(listed, node, directions, first, limits, scratch, found)
+        for feature in range(len(directions), len(offsets) - 1):
+            if not len(may_use) or may_use[feature]:
+                own, own_places = bins[starts[feature] : starts[feature + 1]], places[starts[feature] :]
+                gain = _search_categories(own, own_places, node, best_gain, limits, scratch, found)
+                if gain > best_gain:
+                    best_gain, winner = gain, feature
+        if best_gain:
+            gains[place], features[place] = best_gain, first + winner

@@ -33,7 +33,7 @@ class StatsLayout(NamedTuple):
 
     @property
     def width(self) -> int:
-        used = self.weight_at + 1 if self.counts_rows else self.count_at
+        used = RESIDUAL + self.outputs + 2 * self.counts_rows
         return used + used % 2
 
 
