@@ -66,7 +66,7 @@ class GrowingTrees:
     def split(self, limits: Limits) -> np.ndarray:
         """Carry out the splits that are newly taken. It returns the nodes to search next: see Asked."""
         rules, before = self._rules, self._size
-        if len(self.nodes) < 2 * before + self.roots:
+        while len(self.nodes) < 2 * before + self.roots:
             self.nodes, self.sums = _doubled(self.nodes), _doubled(self.sums)
             self._best, self._log = tuple(map(_doubled, self._best)), tuple(map(_doubled, self._log))
         nodes, scratch = self.nodes, np.empty(2 * (before + self.roots), np.int32)
