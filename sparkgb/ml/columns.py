@@ -107,8 +107,10 @@ def _follow(struct: T.StructType, names: Names, path: list[str], role: str) -> F
     return inner and inner._replace(path=(field.name, *inner.path))
 
 
-def for_training(frame: DataFrame, inputs: Inputs) -> tuple[DataFrame, Source, Schema, str]:
-    """The columns that a Dataset reads, their description, and the kind of the label."""
+def for_training(
+    frame: DataFrame, inputs: Inputs, carried: Selected | None = None
+) -> tuple[DataFrame, Source, Schema, str]:
+    """The columns that a Dataset reads and any `carried` ones, their description, and the label's kind."""
     schema = schema_of(frame, inputs)
     selected, source = for_scoring(frame, inputs.features, schema, None, _LEAST_GROUP)
     label = find(frame, inputs.label, "label")
@@ -119,7 +121,7 @@ def for_training(frame: DataFrame, inputs: Inputs) -> tuple[DataFrame, Source, S
     declared = label.attributes.get("num_vals", len(schema.label_levels))
     source = replace(source, has_classes=inputs.has_classes, declared_classes=declared)
     selected, source = with_roles(frame, selected, source, dict(inputs.roles))
-    rows = frame.select(*(value.alias(name) for name, value in selected.items()))
+    rows = frame.select(*(value.alias(name) for name, value in (selected | (carried or {})).items()))
     return rows, source, schema, _kind(label) or NUMBER
 
 
