@@ -15,6 +15,7 @@ from sparkgb.core.model.booster import Booster
 
 if TYPE_CHECKING:
     from sparkgb.core.boost.losses.loss import Loss
+    from sparkgb.ml.by_group.model import GroupedModel
     from sparkgb.ml.estimators.adaboost import AdaBoostClassificationModel, AdaBoostClassifier
     from sparkgb.ml.estimators.forest import (
         RandomForestClassificationModel,
@@ -49,6 +50,7 @@ __all__ = [
     "GBTRegressor",
     "GBTSurvivalRegressionModel",
     "GBTSurvivalRegressor",
+    "GroupedModel",
     "InputChangedError",
     "InputError",
     "Loss",
@@ -78,6 +80,7 @@ if not TYPE_CHECKING:
                 "ml.estimators.adaboost",
                 "ml.estimators.forest",
                 "ml.evaluation.decomposition",
+                "ml.by_group.model",
             ):
                 if found := getattr(import_module(f"sparkgb.{module}"), name, None):
                     return found

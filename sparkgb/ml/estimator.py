@@ -23,6 +23,8 @@ from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.options import Options
 from sparkgb.engines.selection import train_on_spark
 from sparkgb.ml import columns
+from sparkgb.ml.by_group.fitting import fit_by_group
+from sparkgb.ml.by_group.model import GroupedModel
 from sparkgb.ml.columns import Inputs
 from sparkgb.ml.grid import Grid
 from sparkgb.ml.model import TreeModel
@@ -43,6 +45,10 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
     def fitMultiple(self, dataset: DataFrame, paramMaps: Sequence[Any]) -> Iterator[tuple[int, Fitted]]:
         """Fits that use the same columns read the rows once, and find their bins once for each maxBins."""
         return Grid(dataset, [self.copy(params)._resolved(dataset) for params in paramMaps])
+
+    def fitByGroup(self, dataset: DataFrame, *groupCols: str | Sequence[str]) -> GroupedModel:
+        """A model for each value of these columns, which is the one that `fit` gives on its rows alone."""
+        return fit_by_group(self, dataset, groupCols)
 
     def _fit(self, dataset: DataFrame) -> Fitted:
         return next(Grid(dataset, [self._resolved(dataset)]))[1]

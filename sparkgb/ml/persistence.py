@@ -41,7 +41,7 @@ def load_stage(spark: SparkSession, path: str, kind: Any = None) -> Any:
     folder = folders.for_saves(spark, path)
     try:
         metadata, state, booster = stage_format.read(folder)
-        kind = kind or _class_named(metadata["class"])
+        kind = kind or class_named(metadata["class"])
         if metadata["class"] not in {f"sparkgb.{base.__name__}" for base in kind.__mro__}:
             raise ModelFormatError(f"this is a {metadata['class']}, not a {kind.__name__}")
         stage = kind._from_saved(state, None if booster is None else Booster.from_json(booster))
@@ -53,7 +53,7 @@ def load_stage(spark: SparkSession, path: str, kind: Any = None) -> Any:
         raise ModelFormatError(f"{path}: the saved metadata is damaged: {error!r}") from None
 
 
-def _class_named(name: str) -> type[Saved]:
+def class_named(name: str) -> Any:
     kind = getattr(sparkgb, name.removeprefix("sparkgb."), None)
     if not (isinstance(kind, type) and issubclass(kind, Saved)):
         raise ModelFormatError(f"this is a {name}, which this release of sparkgb does not have")

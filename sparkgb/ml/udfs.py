@@ -32,6 +32,12 @@ def as_rows(frame: DataFrame) -> DataFrame:
     return frame.select("*", F.explode(F.array(F.lit(0))).alias(name)).drop(name)
 
 
+def blank_row(results: dict[str, str]) -> Columns:
+    """Zeros and empty lists, for a row whose results are not used. Nulls would break what makes vectors."""
+    types = {name: _TYPES[kind][1] for name, kind in results.items()}
+    return {name: pa.array([[] if pa.types.is_list(own) else 0], own) for name, own in types.items()}
+
+
 def struct_udf(
     spark: SparkSession, inputs: dict[str, Column], function: Compute, results: dict[str, str]
 ) -> Column:

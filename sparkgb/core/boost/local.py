@@ -1,11 +1,11 @@
-"""An engine in this process, over Arrow tables. It serves tests, benchmarks and compiling ahead.
+"""An engine in this process. It serves small groups inside their tasks, tests, and compiling ahead.
 
-The estimators never train a user's rows here.
+The estimators never train a user's rows on the driver.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +64,16 @@ class LocalEngine:
         )
         self._label_kind = kind_of(fields.field(LABEL).type, LABEL) or NUMBER
         self._raw_blocks = [list(read_raw_blocks(table.to_batches(), self._source)) for table in tables]
+
+    @classmethod
+    def of_batches(
+        cls, batches: Iterable[pa.RecordBatch], source: Source, schema: Schema, label_kind: str
+    ) -> Self:
+        """One worker, whose columns are already described."""
+        engine = cls.__new__(cls)
+        engine._source, engine._schema, engine._label_kind = source, schema, label_kind
+        engine._raw_blocks = [list(read_raw_blocks(batches, source))]
+        return engine
 
     def prepared(self, max_bins: int = 255) -> Prepared:
         rows = LocalRows(self._raw_blocks)
