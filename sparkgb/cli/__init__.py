@@ -1,19 +1,15 @@
-"""The `sparkgb` command: train, score and evaluate."""
+"""The `sparkgb` command. Each subcommand is the `run` of its module, which is imported only when needed."""
 
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 
-from sparkgb.cli.evaluate import evaluate
 from sparkgb.cli.failure import describe
 from sparkgb.cli.options import UsageError, parse
-from sparkgb.cli.score import score
-from sparkgb.cli.train import train
 
 __all__ = ["main"]
-
-COMMANDS = {"train": train, "score": score, "evaluate": evaluate}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(sys.argv[1:] if argv is None else argv)
         verbose = options.verbose
         with progress_on_stderr():
-            COMMANDS[options.command](options)
+            import_module(f"sparkgb.cli.{options.command}").run(options)
     except KeyboardInterrupt:
         print("sparkgb: interrupted", file=sys.stderr)
         return 130

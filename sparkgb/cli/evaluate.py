@@ -3,19 +3,23 @@
 import logging
 from argparse import Namespace
 
-from sparkgb.cli.metrics import UNKNOWN_CLASS_ROWS, measure, to_json
+from sparkgb.cli.metrics import UNKNOWN_CLASS_ROWS, measure
 from sparkgb.cli.model_folder import load_model
+from sparkgb.cli.models import set_columns, set_params
 from sparkgb.cli.reading.inputs import open_source, read_for_model
+from sparkgb.cli.report import to_json
 from sparkgb.cli.session import spark_session
 from sparkgb.core.base.errors import InputError
 
 log = logging.getLogger("sparkgb")
 
 
-def evaluate(options: Namespace) -> None:
+def run(options: Namespace) -> None:
     with spark_session(options.conf, options.verbose) as spark:
         model = load_model(spark, options.model)
-        label = options.label or model.getLabelCol()
+        set_params(model, options.set, options.params)
+        set_columns(model, options.columns)
+        label = model.getLabelCol()
         source = open_source(spark, options, model)
         metrics = measure(model, read_for_model(model, source, options, label), label)
         if unknown := metrics.get(UNKNOWN_CLASS_ROWS):

@@ -2,16 +2,14 @@
 
 import re
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-
 from sparkgb.core.base.errors import SparkGBError
 
 LONGEST_MESSAGE = 500
 
 
 def describe(error: BaseException) -> str:
-    if isinstance(error, Py4JJavaError | PySparkException):
+    # By name, since a command that needs no Spark runs without pyspark installed.
+    if {"Py4JJavaError", "PySparkException"} & {kind.__name__ for kind in type(error).__mro__}:
         return root_cause(error)[:LONGEST_MESSAGE]
     text = " ".join(str(error).split())
     if isinstance(error, SparkGBError | ValueError | TypeError | OSError):

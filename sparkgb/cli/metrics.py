@@ -3,63 +3,92 @@
 import json
 import math
 import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
-from pyspark.ml.evaluation import BinaryClassificationEvaluator
-from pyspark.ml.functions import vector_to_array
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
-from sparkgb.cli.models import is_classifier, param
+from sparkgb.cli.models import is_classifier, param, spell
 from sparkgb.core.base.errors import InputError
+from sparkgb.core.model.booster import CLASSIFICATION, RANKING, SURVIVAL
 from sparkgb.ml.columns import column
+from sparkgb.ml.evaluation.evaluators import RankingEvaluator, SurvivalEvaluator
 
 # Keeps one confident mistake from making the log loss infinite, as in Spark's evaluator.
 SMALLEST_PROBABILITY = 1e-15
 UNKNOWN_CLASS = -1
 UNKNOWN_CLASS_ROWS = "rowsOfUnknownClasses"
+CUTOFFS = (1, 3, 5, 10)
+
+# Our own columns. VECTOR holds the classes' probabilities, or the quantiles.
+TRUTH, WEIGHT, PREDICTION, VECTOR = (f"_sparkgb_{x}" for x in ("truth", "weight", "prediction", "vector"))
+_SCORE_RANGES = 256
+
+Metrics = dict[str, Any]
 
 
-def measure(model: Any, data: DataFrame, label: str) -> dict[str, Any]:
+def measure(model: Any, data: DataFrame, label: str) -> Metrics:
     """The metrics of `model` on `data`, weighted if `data` has the model's weight column."""
-    weight_name = param(model, "weightCol")
-    weight = column(weight_name).cast("double") if weight_name in data.columns else F.lit(1.0)
-    inputs = model.booster.schema.names if model.booster.schema.kinds else [model.getFeaturesCol()]
-    needed = {*inputs, label, weight_name, param(model, "offsetCol")}
-    # Other columns are left behind, so that data which was scored before can be evaluated.
-    # The outputs get names of our own, since the model's may be switched off.
-    ours = ("predictionCol", "probabilityCol", "rawPredictionCol", "predictedLabelCol")
-    model = model.copy({model.getParam(name): f"_sparkgb_{name}" for name in ours if model.hasParam(name)})
-    scored = model.transform(data.select(*(column(name) for name in data.columns if name in needed)))
-
-    truth = _truth(model, data, label)
-    outputs = [column(model.getPredictionCol()).alias("prediction")]
-    if is_classifier(model):
-        outputs.append(vector_to_array(column(model.getProbabilityCol())).alias("probability"))
-    rows = scored.select(truth.alias("truth"), weight.alias("weight"), *outputs).persist()
+    weight = model._weight_in(data)
+    rows = _scored(model, data, label, weight).persist()
     try:
-        counts, total_weight = _check(rows, model, label, weight_name)
+        counts, total_weight = _check(rows, model, label, weight)
         if not total_weight:
             return counts
-        metrics = _classification(rows, model.classes) if is_classifier(model) else _regression(rows)
-        return counts | metrics
+        columns = {"labelCol": label, "weightCol": weight, "predictionCol": PREDICTION}
+        if (task := model.booster.task) == CLASSIFICATION:
+            return counts | _classification(rows, model.classes)
+        if task == RANKING:
+            return counts | _ranking(rows, model, columns)
+        if task == SURVIVAL:
+            evaluator = SurvivalEvaluator(censorCol=model.getCensorCol(), **columns)
+            return counts | {"concordance": evaluator.evaluate(rows), "scale": model.scale}
+        return counts | _regression(rows) | _quantiles(rows, model.booster.readout.levels)
     finally:
         rows.unpersist()
 
 
-def to_json(report: dict[str, Any]) -> str:
-    """Strict JSON, which has no NaN or infinity: those become null."""
-    finite = json.loads(json.dumps(report, default=str), parse_constant=lambda _: None)
-    return json.dumps(finite, indent=2, ensure_ascii=False)
+@contextmanager
+def naming_missing_labels(data: DataFrame, label: str) -> Iterator[None]:
+    """Turn an estimator's or a model's complaint about them into one that names our options."""
+    try:
+        yield
+    except InputError as error:
+        if repr(label) in str(error) and (count := data.where(column(label).isNull()).count()):
+            is_text = dict(data.dtypes)[label] == "string"
+            advice = f", or pass --text {label} if NA is a class" if is_text else ""
+            raise InputError(f"{_no_label(label, count)}{advice}") from error
+        raise
 
 
-def no_label(label: str, count: int) -> InputError:
+def _no_label(label: str, count: int) -> InputError:
     name = label if label.isidentifier() else "`" + label.replace("`", "``") + "`"
     condition = shlex.quote(f"{name} IS NOT NULL")
     return InputError(
         f"label column {label!r} has {count} row(s) with a missing or infinite value; "
         f"leave them out with --where {condition}"
+    )
+
+
+def _scored(model: Any, data: DataFrame, label: str, weight: str | None) -> DataFrame:
+    """Our own columns, and those that the evaluators read."""
+    has_quantiles = "probabilities" in model.booster.loss
+    vector = "probabilityCol" if is_classifier(model) else "quantilesCol" if has_quantiles else None
+    # The model's outputs may be switched off, or be in the data from an earlier scoring.
+    outputs = {own.name: "" for own in model._declared() if own.doc.startswith("output column")}
+    outputs |= {"predictionCol": PREDICTION} | ({vector: VECTOR} if vector else {})
+    scored = model.copy()._set(**outputs).transform(data)
+    role = param(model, "groupCol") or param(model, "censorCol")
+    return scored.select(
+        *(column(name) for name in {label, weight, role} if role and name),
+        _truth(model, data, label).alias(TRUTH),
+        (column(weight).cast("double") if weight else F.lit(1.0)).alias(WEIGHT),
+        PREDICTION,
+        (F.unwrap_udt(F.col(VECTOR))["values"] if vector else F.array(PREDICTION)).alias(VECTOR),
     )
 
 
@@ -81,17 +110,17 @@ def _truth(model: Any, data: DataFrame, label: str) -> Column:
     return F.when(~is_nan, position - 1).cast("int")  # the position is 0 for UNKNOWN_CLASS
 
 
-def _check(rows: DataFrame, model: Any, label: str, weight_name: str | None) -> tuple[dict[str, Any], float]:
-    weight, unusable = F.col("weight"), F.col("truth").isNull()
+def _check(rows: DataFrame, model: Any, label: str, weight_name: str | None) -> tuple[Metrics, float]:
+    weight, unusable = F.col(WEIGHT), F.col(TRUTH).isNull()
     count, unknown, total_weight, bad_weights, bad_labels = rows.select(
         F.count("*"),
-        F.count_if((F.col("truth") == UNKNOWN_CLASS) & F.lit(is_classifier(model))),
+        F.count_if((F.col(TRUTH) == UNKNOWN_CLASS) & F.lit(is_classifier(model))),
         F.sum(weight),
         F.count_if(weight.isNull() | (weight < 0) | (weight >= math.inf)),
         F.count_if(unusable),
     ).take(1)[0]
     if bad_labels:
-        raise no_label(label, bad_labels)
+        raise _no_label(label, bad_labels)
     if bad_weights:
         raise InputError(
             f"weight column {weight_name!r} has {bad_weights} missing, negative or infinite value(s)"
@@ -100,35 +129,86 @@ def _check(rows: DataFrame, model: Any, label: str, weight_name: str | None) -> 
 
 
 def _mean(value: Column) -> Column:
-    return F.sum(value * F.col("weight")) / F.sum("weight")
+    return F.sum(value * F.col(WEIGHT)) / F.sum(WEIGHT)
 
 
-def _regression(rows: DataFrame) -> dict[str, float | None]:
-    truth = F.col("truth")
-    error = F.col("prediction") - truth
-    squared, absolute, mean = rows.select(_mean(error * error), _mean(F.abs(error)), _mean(truth)).take(1)[0]
+def _regression(rows: DataFrame) -> Metrics:
+    truth = F.col(TRUTH)
+    error = F.col(PREDICTION) - truth
+    squared, absolute, relative, zeros, mean = rows.select(
+        _mean(error * error),
+        _mean(F.abs(error)),
+        _mean(F.abs(F.try_divide(error, truth))),
+        F.count_if((truth == 0) & (F.col(WEIGHT) > 0)),
+        _mean(truth),
+    ).take(1)[0]
     variance = rows.select(_mean((truth - mean) ** 2)).take(1)[0][0]
-    return {"rmse": math.sqrt(squared), "mae": absolute, "r2": 1 - squared / variance if variance else None}
+    metrics = {
+        "rmse": math.sqrt(squared),
+        "mae": absolute,
+        "r2": 1 - squared / variance if variance else None,
+    }
+    return metrics if zeros else metrics | {"mape": relative}
 
 
-def _classification(rows: DataFrame, classes: list[Any]) -> dict[str, float | None]:
-    truth, probability = F.col("truth"), F.col("probability")
+def _quantiles(rows: DataFrame, levels: Sequence[float]) -> Metrics:
+    """A quantile's coverage is the share of the labels that are at most that quantile."""
+    if not levels:
+        return {}
+    cells = rows.select(F.posexplode(VECTOR).alias("place", "quantile"), TRUTH, WEIGHT)
+    excess = F.col(TRUTH) - F.col("quantile")
+    found = cells.groupBy("place").agg(
+        _mean((excess <= 0).cast("double")), _mean(excess), _mean(F.greatest(-excess, F.lit(0.0)))
+    )
+    metrics = {}
+    for level, (_, coverage, mean_excess, shortfall) in zip(levels, sorted(found.collect()), strict=True):
+        metrics[f"coverage@{spell(level)}"] = coverage
+        metrics[f"pinballLoss@{spell(level)}"] = level * mean_excess + shortfall
+    return metrics
+
+
+def _ranking(rows: DataFrame, model: Any, columns: dict[str, Any]) -> Metrics:
+    watched = param(model, "evalMetric") or []
+    names = [f"{kind}@{cutoff}" for kind in ("ndcg", "map") for cutoff in CUTOFFS]
+    names += [name for name in ([watched] if isinstance(watched, str) else watched) if "@" in name]
+    evaluator = RankingEvaluator(groupCol=param(model, "groupCol"), **columns)
+    return evaluator._measure(rows, list(dict.fromkeys(names)))
+
+
+def _classification(rows: DataFrame, classes: list[Any]) -> Metrics:
+    truth = F.col(TRUTH)
     # A numeric label is predicted as itself, and any other as its index.
     right_answer = (
         truth if isinstance(classes[0], str | bool) else F.get(F.array(*map(F.lit, classes)), truth)
     )
     # A class that the model does not know is never predicted, and has no probability.
     is_known = truth != UNKNOWN_CLASS
-    accuracy, log_loss, classes_present = rows.select(
-        _mean((is_known & (F.col("prediction") == right_answer)).cast("double")),
-        _mean(-F.log(F.greatest(F.get(probability, truth), F.lit(SMALLEST_PROBABILITY)))),
-        F.count_distinct(F.when(is_known & (F.col("weight") > 0), truth)),
+    accuracy, log_loss = rows.select(
+        _mean((is_known & (F.col(PREDICTION) == right_answer)).cast("double")),
+        _mean(-F.log(F.greatest(F.get(VECTOR, truth), F.lit(SMALLEST_PROBABILITY)))),
     ).take(1)[0]
-    metrics = {"accuracy": accuracy, "logLoss": log_loss}
-    if len(classes) == 2:
-        ranked = rows.where(is_known).select(
-            probability[1].alias("rawPrediction"), truth.alias("label"), "weight"
-        )
-        exact = BinaryClassificationEvaluator(weightCol="weight", numBins=0)
-        metrics["auc"] = exact.evaluate(ranked) if classes_present == 2 else None
-    return metrics
+    areas = _areas(rows.where(is_known & (F.col(WEIGHT) > 0))) if len(classes) == 2 else {}
+    return {"accuracy": accuracy, "logLoss": log_loss} | areas
+
+
+def _areas(rows: DataFrame) -> Metrics:
+    """Exact. `aucpr` is the average precision, as for evalMetric; MLlib's trapezoids flatter tied scores."""
+    score, weight = F.col(VECTOR)[1], F.col(WEIGHT)
+    # Running totals are taken within ranges of the score, so that no task has to sort all rows.
+    place = F.floor((1 - F.sqrt(score)) * _SCORE_RANGES).cast("int")
+    weights = [F.sum(weight * (1 - F.col(TRUTH))).alias("no"), F.sum(weight * F.col(TRUTH)).alias("yes")]
+    totals = {row[0]: row[1:] for row in rows.groupBy(place).agg(*weights).collect()}
+    above, whole = {}, {}
+    for side, name in enumerate(("no", "yes")):
+        by_range = (totals.get(own, (0.0, 0.0))[side] for own in range(_SCORE_RANGES + 1))
+        *earlier, whole[name] = accumulate(by_range, initial=0.0)
+        within = F.sum(name).over(Window.partitionBy("place").orderBy(F.desc("score")))
+        above[name] = F.from_json(F.lit(json.dumps(earlier)), "array<double>")[F.col("place")] + within
+    if not all(whole.values()):
+        return {"auc": None, "aucpr": None}
+    no, yes = F.col("no"), F.col("yes")
+    ties = rows.groupBy(place.alias("place"), score.alias("score")).agg(*weights)
+    beaten, precision = whole["no"] - above["no"] + no / 2, above["yes"] / (above["no"] + above["yes"])
+    terms = ties.select((yes * beaten).alias("auc"), (yes * precision).alias("aucpr"))
+    auc, aucpr = terms.select(F.sum("auc"), F.sum("aucpr")).take(1)[0]
+    return {"auc": auc / (whole["no"] * whole["yes"]), "aucpr": aucpr / whole["yes"]}

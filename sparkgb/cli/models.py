@@ -1,6 +1,9 @@
 """What the commands ask of a model."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from sparkgb.cli.options import UsageError
 
 PREDICTED_LABEL = "predictedLabel"
 
@@ -12,3 +15,32 @@ def param(stage: Any, name: str) -> Any:
 
 def is_classifier(model: Any) -> bool:
     return hasattr(model, "classes")
+
+
+def points_of(model: Any) -> dict[str, Sequence[float]]:
+    """For each column of quantiles or of survival chances that the model adds, its probabilities or times."""
+    return {} if is_classifier(model) else dict(filter(all, model._vectors().values()))
+
+
+def spell(value: str | bool | float) -> str:
+    """A class, a probability or a time, as part of a name."""
+    if isinstance(value, str):
+        return value
+    return str(value).lower() if isinstance(value, bool) else f"{value:.15g}"
+
+
+def set_params(model: Any, given: Mapping[str, Any], from_file: Mapping[str, Any]) -> None:
+    """Those that a fitted model heeds. A settings file also serves `train`, so only its outputs count."""
+    heeded = {own.name: own for own in model._declared() if own.on_models}
+    if wrong := [name for name in given if model.hasParam(name) and name not in heeded]:
+        raise UsageError(f"{wrong[0]} is settled by training; this model takes {', '.join(heeded)}")
+    outputs = {name: from_file[name] for name in heeded if name in from_file and not heeded[name].inherited}
+    model._set(**outputs | dict(given))
+
+
+def set_columns(stage: Any, columns: Mapping[str, str]) -> None:
+    """From --label, --group and --censor, by the option's name."""
+    for option, name in columns.items():
+        if not stage.hasParam(f"{option}Col"):
+            raise UsageError(f"--{option} is for {'ranking' if option == 'group' else 'survival'} models")
+        stage._set(**{f"{option}Col": name})

@@ -8,14 +8,26 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from sparkgb.cli.reading.csv_layout import QUOTE_STYLES, Dialect
-from sparkgb.cli.reading.sources import FORMATS
 from sparkgb.core.base.errors import SparkGBError
 
 REQUIRED = {
     "train": ("data", "task", "model"),
     "score": ("data", "model", "output"),
     "evaluate": ("data", "model"),
+    "calibrate": ("data", "model", "output"),
 }
+FORMATS = ("parquet", "csv", "libsvm", "table")
+ESTIMATORS = {
+    "gbt": {
+        "classification": "GBTClassifier",
+        "regression": "GBTRegressor",
+        "ranking": "GBTRanker",
+        "survival": "GBTSurvivalRegressor",
+    },
+    "forest": {"classification": "RandomForestClassifier", "regression": "RandomForestRegressor"},
+    "adaboost": {"classification": "AdaBoostClassifier"},
+}
+NUMBER_LISTS = ("quantileProbabilities", "survivalTimes", "thresholds")
 LIST: dict[str, Any] = {"nargs": "+", "action": "extend"}
 FLAG: dict[str, Any] = {"action": "store_true", "default": None}
 
@@ -33,11 +45,18 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Options from `argv`, and from its --config file where `argv` has none."""
     parser = _build_parser()
     options = parser.parse_args(argv)
-    file_params = _fill_from_file(parser, options) if options.config else {}
+    file_params = _fill_from_file(parser, options) if getattr(options, "config", None) else {}
     if absent := [f"--{name}" for name in REQUIRED[options.command] if not getattr(options, name)]:
         raise UsageError(f"{options.command} needs {', '.join(absent)}")
-    if options.command == "train":
-        options.params = file_params | {name: _param_value(name, text) for name, text in options.set or ()}
+    if "set" in options:
+        options.set = {name: _as_list(name, _param_value(name, text)) for name, text in options.set or ()}
+        options.params = {name: _as_list(name, value) for name, value in file_params.items()} | options.set
+    if "data" in options:
+        _settle_shared_options(options)
+    return options
+
+
+def _settle_shared_options(options: argparse.Namespace) -> None:
     if both := set(options.text or ()) & set(options.number or ()):
         raise UsageError(f"{min(both)!r} is given to both --text and --number")
     if options.thousands == (options.decimal or "."):
@@ -48,7 +67,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     options.conf = dict(options.conf or ())
     header = False if options.no_header else options.header
     options.dialect = Dialect(**_given(options, "encoding", "delimiter", "quotes"), header=header)
-    return options
+    options.columns = _given(options, "label", "group", "censor")
 
 
 def _build_parser() -> _Parser:
@@ -63,7 +82,8 @@ def _build_parser() -> _Parser:
 
     train = add_command("train", "fit a model and save it with its metrics")
     train.add_argument("--label", metavar="COL", help="the column to predict (default: label)")
-    train.add_argument("--task", choices=("classification", "regression"))
+    train.add_argument("--task", choices=ESTIMATORS["gbt"])
+    train.add_argument("--estimator", choices=ESTIMATORS, help="the kind of model (default: gbt)")
     train.add_argument("--features", metavar="COL", help="use only these columns", **LIST)
     train.add_argument("--exclude", metavar="COL", help="leave these columns out", **LIST)
     train.add_argument("--set", metavar="PARAM=VALUE", type=_pair, help="such as maxIter=50", **LIST)
@@ -75,11 +95,23 @@ def _build_parser() -> _Parser:
     score.add_argument("--overwrite", help="replace the scores in --output", **FLAG)
 
     evaluate = add_command("evaluate", "print a model's metrics on labelled data, as JSON")
-    evaluate.add_argument("--label", metavar="COL", help="the true values (default: the model's label)")
 
+    calibrate = add_command("calibrate", "make a model's probabilities or quantiles hold on held-out data")
+    calibrate.add_argument("--output", metavar="DIR", help="the folder of the calibrated model")
+    calibrate.add_argument("--overwrite", help="replace the model in --output", **FLAG)
+
+    for command in (evaluate, calibrate):
+        command.add_argument("--label", metavar="COL", help="the true values (default: the model's label)")
+    for command in (train, evaluate):
+        command.add_argument("--group", metavar="COL", help="for ranking: a row's query (in LIBSVM: qid)")
+    for command in (train, evaluate, calibrate):
+        command.add_argument("--censor", metavar="COL", help="for survival: 1 where the event was seen")
     for command in (score, evaluate):
+        purpose = "the model's outputs, such as contributionsCol=shap"
+        command.add_argument("--set", metavar="PARAM=VALUE", type=_pair, help=purpose, **LIST)
+    for command in (score, evaluate, calibrate):
         command.add_argument("--allow-unseen", metavar="COL", help="may hold only new categories", **LIST)
-    for command in (train, score, evaluate):
+    for command in (train, score, evaluate, calibrate):
         _add_shared_options(command)
     return parser
 
@@ -125,7 +157,7 @@ def _fill_from_file(parser: _Parser, options: argparse.Namespace) -> dict[str, A
         name = key.replace("-", "_")
         if name not in known - {"command", "config", "set"} or isinstance(value, dict):
             raise UsageError(f"{options.config}: {key!r} is not an option; Params go under [params]")
-        # One file can serve all three commands, so the others' options are passed over.
+        # One file can serve all commands, so the others' options are passed over.
         if name in options and value is not False:
             flag = "--" + name.replace("_", "-")
             values = value if isinstance(value, list) else [value]
@@ -154,6 +186,16 @@ def _param_value(name: str, text: str) -> Any:
     return text
 
 
+def _as_list(name: str, value: Any) -> Any:
+    """For a Param that takes a list, read one that is given as 0.1,0.9 or as its only entry."""
+    if name == "evalMetric" and isinstance(value, str) and "," in value:
+        return [part.strip() for part in value.split(",")]
+    if name in NUMBER_LISTS and not isinstance(value, list):
+        with suppress(ValueError):
+            return [float(part) for part in str(value).split(",")]
+    return value
+
+
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
@@ -169,4 +211,4 @@ def _delimiter(text: str) -> str:
 
 
 def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+    return {name: getattr(options, name) for name in names if getattr(options, name, None) is not None}

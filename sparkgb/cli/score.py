@@ -5,13 +5,12 @@ import re
 from argparse import Namespace
 from typing import Any
 
-from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StructType, UserDefinedType
 
 from sparkgb.cli.model_folder import load_model
-from sparkgb.cli.models import PREDICTED_LABEL, is_classifier, param
+from sparkgb.cli.models import PREDICTED_LABEL, is_classifier, param, points_of, set_params, spell
 from sparkgb.cli.options import UsageError
 from sparkgb.cli.reading.inputs import open_source, read_for_model
 from sparkgb.cli.reading.row_order import PLACE
@@ -23,7 +22,7 @@ from sparkgb.ml.columns import column
 
 ONE_FILE = re.compile(r"\.(?P<suffix>csv|tsv)(?P<gzip>\.gz)?$", re.IGNORECASE)
 MARKER = "_SCORES-"
-LAST_COLUMNS = ("predictionCol", "predictedLabelCol", "leafCol", "contributionsCol")
+LAST_COLUMNS = ("predictionCol", "predictedLabelCol", "leafCol", "contributionsCol", "reasonsCol")
 # Spark's defaults keep only milliseconds.
 TIME_FORMATS = {
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
@@ -31,15 +30,14 @@ TIME_FORMATS = {
 }
 
 
-def score(options: Namespace) -> None:
+def run(options: Namespace) -> None:
     one_file = ONE_FILE.search(options.output)
     if one_file and options.output_format == "parquet":
         raise UsageError(f"{options.output} names a CSV file, but --output-format is parquet")
     with spark_session(options.conf, options.verbose) as spark:
         target = Location(spark, options.output)
         model = load_model(spark, options.model)
-        if is_classifier(model) and not param(model, "predictedLabelCol"):
-            model.set(model.predictedLabelCol, PREDICTED_LABEL)
+        _choose_outputs(model, options)
         source = open_source(spark, options, model)
         refuse_overlap(target, [*source.locations, Location(spark, options.model)])
         _check_target(spark, target, model, bool(one_file), options.overwrite)
@@ -62,6 +60,14 @@ def score(options: Namespace) -> None:
             _check_target(spark, target, model, bool(one_file), options.overwrite)
             move_into_place(finished, target)
         print(f"Wrote the scores to {options.output}")
+
+
+def _choose_outputs(model: Any, options: Namespace) -> None:
+    if model.hasParam("predictedLabelCol") and not param(model, "predictedLabelCol"):
+        model._set(predictedLabelCol=PREDICTED_LABEL)
+    set_params(model, options.set, options.params)
+    if model.hasParam("quantilesCol") and model.isSet("quantileProbabilities"):
+        model._setDefault(quantilesCol="quantiles")  # a survival model has none, as in MLlib
 
 
 def _scored(model: Any, source: Source, data: DataFrame, as_csv: bool) -> DataFrame:
@@ -99,10 +105,14 @@ def _marker(folder: Location) -> str:
 
 
 def _ends_in_predictions(spark: SparkSession, file: Location, model: Any) -> bool:
-    """Whether a file is empty, or its header ends in a column that `score` writes."""
+    """Whether a file is empty, or its header ends as those that `score` writes."""
     ours = {"prediction", PREDICTED_LABEL, *(param(model, name) for name in LAST_COLUMNS)}
     header = _first_line(spark, file)
-    return header is None or re.split("[,\t]", header)[-1].strip('"') in ours
+    names = [name.strip('"') for name in re.split("[,\t]", header or "")]
+    vectors = "|".join(map(re.escape, {"quantiles", "survival", *points_of(model)}))
+    while len(names) > 1 and re.fullmatch(rf"(?:{vectors})_\d[\d.e+-]*", names[-1]):
+        names.pop()
+    return header is None or names[-1] in ours
 
 
 def _first_line(spark: SparkSession, file: Location) -> str | None:
@@ -118,13 +128,15 @@ def _first_line(spark: SparkSession, file: Location) -> str | None:
 
 
 def _flatten(scored: DataFrame, model: Any) -> DataFrame:
-    """Columns that CSV can hold: one probability for each class, and text for other nested values."""
+    """Columns that CSV can hold: one for each class, quantile and time, and text for other nested values."""
+    spread = {param(model, "probabilityCol"): model.classes} if is_classifier(model) else points_of(model)
     flat: list[Column] = []
     for field in scored.schema:
         value = column(field.name)
-        if field.name == param(model, "probabilityCol"):
-            for index, label in enumerate(model.classes):
-                flat.append(vector_to_array(value)[index].alias(f"{field.name}_{_spell(label)}"))
+        if field.name in spread:
+            places = {spell(point): place for place, point in enumerate(spread[field.name])}
+            values = F.unwrap_udt(value)["values"]
+            flat += [values[place].alias(f"{field.name}_{point}") for point, place in places.items()]
         elif field.name == param(model, "rawPredictionCol"):
             continue
         elif isinstance(field.dataType, UserDefinedType):
@@ -134,12 +146,6 @@ def _flatten(scored: DataFrame, model: Any) -> DataFrame:
         else:
             flat.append(value)
     return scored.select(*flat)
-
-
-def _spell(label: str | bool | float) -> str:
-    if isinstance(label, str):
-        return label
-    return str(label).lower() if isinstance(label, bool) else f"{label:g}"
 
 
 def _write_csv(rows: DataFrame, folder: Location, delimiter: str, gzip: bool) -> None:

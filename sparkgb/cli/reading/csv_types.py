@@ -42,6 +42,8 @@ READABLE_FORMS = {
     "date": {"date"},
     "timestamp": {"date", "timestamp"},
 }
+# A key is text unless all its values have one of these forms, so that no two keys become one.
+KEY, KEY_KINDS = "key", {"integer": "number", "boolean": "boolean", "date": "date"}
 NUMBER_FORMS = {"integer", "fraction", "odd number"}
 DATE_FORMS = {"date", "timestamp", "odd date"}
 
@@ -121,6 +123,8 @@ def apply_types(rows: DataFrame, kinds: Mapping[str, str | None], notation: Nota
     converted = {}
     for name, found in forms.items():
         kind = kinds[name] or _find_kind(found, distinct.get(name, found))
+        if kind == KEY:
+            kind = KEY_KINDS.get(min(found), "text") if len(found) == 1 else "text"
         if kind != "text":
             _check(rows, name, kind, found, notation, could_be_text=not kinds[name])
             value = F.trim(column(name))

@@ -48,8 +48,7 @@ def usual_dialect(remembered: Remembered) -> Dialect | None:
 
 
 def text_columns(remembered: Remembered, source: Source, options: Namespace) -> list[str]:
-    present = {name.lower() for name in source.columns}
-    kept = [name for name in remembered.get("text", ()) if name.lower() in present]
+    kept = [name for name in remembered.get("text", ()) if source.has(name)]
     return [
         name for name in dict.fromkeys([*kept, *(options.text or ())]) if name not in (options.number or ())
     ]

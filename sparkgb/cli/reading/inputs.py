@@ -11,7 +11,7 @@ from pyspark.sql.types import ArrayType
 from sparkgb.cli.models import is_classifier, param
 from sparkgb.cli.options import UsageError
 from sparkgb.cli.reading import categories, file_options
-from sparkgb.cli.reading.csv_types import Notation
+from sparkgb.cli.reading.csv_types import KEY, Notation
 from sparkgb.cli.reading.file_options import Remembered
 from sparkgb.cli.reading.libsvm import Numbering
 from sparkgb.cli.reading.sources import Source
@@ -26,7 +26,9 @@ Kinds = dict[str, str | None]  # by column; None where the values decide
 
 # Params that name a column which is not a feature, and what a CSV file must hold there.
 ROLE_KINDS = {
-    role.param: "number" if role.holds == "numeric" else None for name, role in ROLES.items() if name != LABEL
+    role.param: {"numeric": "number", "any": KEY}.get(role.holds)
+    for name, role in ROLES.items()
+    if name != LABEL
 }
 
 
@@ -44,13 +46,11 @@ def read_for_model(model: Any, source: Source, options: Namespace, label: str | 
     kinds: Kinds = dict.fromkeys(options.number or (), "number") | _feature_kinds(model)
     if not _feature_kinds(model):
         source.require([model.getFeaturesCol()])
-    if offset := param(model, "offsetCol"):
-        kinds[offset] = "number"
+    kinds |= _roles(model, "offsetCol")
     if label:
         kinds[label] = _label_kind(model)
-        weight = param(model, "weightCol")
-        if weight and weight.lower() in map(str.lower, source.columns):
-            kinds[weight] = "number"
+        kinds |= _roles(model, "groupCol", "censorCol")
+        kinds |= {name: kind for name, kind in _roles(model, "weightCol").items() if source.has(name)}
     spelt = _spelt_by_writer(source)
     data, _ = _read(source, kinds, label, model, options)
 
@@ -71,8 +71,8 @@ def read_for_training(
     """The columns of the fit, and what the model should remember. Also tells `estimator` its features."""
     label = estimator.getLabelCol()
     _shape_libsvm(source, estimator, initial, label, options)
-    roles: Kinds = {name: kind for role, kind in ROLE_KINDS.items() if (name := param(estimator, role))}
-    roles[label] = "number" if options.task == "regression" else initial and _label_kind(initial)
+    roles = _roles(estimator, *ROLE_KINDS)
+    roles[label] = initial and _label_kind(initial) if options.task == "classification" else "number"
     source.require([*roles, *(options.number or ()), *(options.text or ())])
     features = _choose_features(source, estimator, options, list(roles), list(_feature_kinds(initial)))
     kinds = {name: _feature_kinds(initial).get(name) for name in features} | roles
@@ -143,8 +143,9 @@ def _choose_features(
     picked = options.features or vector or param(estimator, "featuresCols") or inherited
     excluded = options.exclude or []
     source.require([*picked, *excluded])
-    if estimator.getLabelCol() in picked:
-        raise UsageError(f"the label {estimator.getLabelCol()!r} cannot also be a feature")
+    for role in ("label", "group", "censor"):
+        if (name := param(estimator, f"{role}Col")) in picked:
+            raise UsageError(f"the {role} column {name!r} cannot also be a feature")
     if not picked and (added := [name for name in source.bookkeeping if name not in [*reserved, *excluded]]):
         log.info("row or query numbers, left out unless --features names them: %s", ", ".join(added))
     passed_over = {*reserved, *source.bookkeeping}
@@ -159,6 +160,10 @@ def _shape_libsvm(source: Source, stage: Any, model: Any, label: str, options: N
     if source.format == "libsvm":
         trained = model and Numbering(_remembered(model).get("first_index", 1), model.numFeatures)
         source.shape_libsvm(label, stage.getFeaturesCol(), options.first_index, trained)
+
+
+def _roles(stage: Any, *params: str) -> Kinds:
+    return {name: ROLE_KINDS[own] for own in params if (name := param(stage, own))}
 
 
 def _remembered(model: Any) -> Remembered:

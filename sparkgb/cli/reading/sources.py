@@ -23,7 +23,6 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.engines.spark.files import Location
 from sparkgb.ml.columns import column
 
-FORMATS = ("parquet", "csv", "libsvm", "table")
 FORMAT_OF_SUFFIX = {
     ".parquet": "parquet",
     ".pq": "parquet",
@@ -55,6 +54,7 @@ class Source:
         self.name = data
         self.layout: Layout | None = None
         self.numbering: Numbering | None = None
+        self.columns: list[str] = []  # of a LIBSVM file, only once it is shaped
         if format == "table" or (format is None and _names_table(spark, data)):
             self.format = "table"
             self.locations = _folders_of(spark, spark.table(data).inputFiles())
@@ -102,6 +102,9 @@ class Source:
         unnamed = [f"_c{place}" for place, _ in enumerate(takewhile(lambda name: not name, header))]
         own = [QUERY] if self.format == "libsvm" else unnamed
         return [name for name in self.columns if name in own or ROW_NUMBERS.fullmatch(name)]
+
+    def has(self, name: str) -> bool:
+        return name.lower() in map(str.lower, self.columns)
 
     def require(self, names: Iterable[str]) -> None:
         """A column that differs only in case takes the name that is asked for, as Spark would match it."""
