@@ -3,11 +3,13 @@
 from argparse import Namespace
 
 from sparkgb.cli import report
+from sparkgb.cli.groups import is_grouped
 from sparkgb.cli.metrics import naming_missing_labels
 from sparkgb.cli.model_folder import METRICS_FILE, check_target, check_writable, load_model, save_model
 from sparkgb.cli.models import set_columns
 from sparkgb.cli.reading.inputs import open_source, read_for_model
 from sparkgb.cli.session import spark_session
+from sparkgb.core.base.errors import InputError
 from sparkgb.core.calibrating import check_calibratable
 from sparkgb.engines.spark.files import Location, refuse_overlap
 
@@ -15,6 +17,8 @@ from sparkgb.engines.spark.files import Location, refuse_overlap
 def run(options: Namespace) -> None:
     with spark_session(options.conf, options.verbose) as spark:
         model = load_model(spark, options.model)
+        if is_grouped(model):
+            raise InputError(f"{options.model} has a model for each group, which cannot be calibrated")
         check_calibratable(model.booster)
         for_these_rows = model.copy()
         set_columns(for_these_rows, options.columns)

@@ -3,7 +3,8 @@
 import logging
 from argparse import Namespace
 
-from sparkgb.cli.metrics import UNKNOWN_CLASS_ROWS, measure
+from sparkgb.cli.groups import typical, with_all_classes
+from sparkgb.cli.metrics import UNKNOWN_CLASS_ROWS, UNSCORED_ROWS, measure
 from sparkgb.cli.model_folder import load_model
 from sparkgb.cli.models import set_columns, set_params
 from sparkgb.cli.reading.inputs import open_source, read_for_model
@@ -16,14 +17,20 @@ log = logging.getLogger("sparkgb")
 
 def run(options: Namespace) -> None:
     with spark_session(options.conf, options.verbose) as spark:
-        model = load_model(spark, options.model)
+        model = with_all_classes(load_model(spark, options.model))
         set_params(model, options.set, options.params)
         set_columns(model, options.columns)
-        label = model.getLabelCol()
+        label = model.getOrDefault("labelCol")
         source = open_source(spark, options, model)
         metrics = measure(model, read_for_model(model, source, options, label), label)
+        if unscored := metrics.get(UNSCORED_ROWS):
+            problem = f"{unscored} row(s) are of a group ({', '.join(model.groupCols)}) that has no model"
+            if not metrics["rows"]:
+                raise InputError(f"all {problem}")
+            log.warning("%s; they are left out", problem)
         if unknown := metrics.get(UNKNOWN_CLASS_ROWS):
-            classes = ", ".join(map(repr, model.classes[:10])) + (", ..." if model.numClasses > 10 else "")
+            known = typical(model).classes
+            classes = ", ".join(map(repr, known[:10])) + (", ..." if len(known) > 10 else "")
             problem = (
                 f"label column {label!r} has {unknown} row(s) that are not a class of the model ({classes})"
             )

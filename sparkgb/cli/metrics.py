@@ -12,7 +12,8 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
-from sparkgb.cli.models import is_classifier, param, spell
+from sparkgb.cli.groups import is_grouped, typical
+from sparkgb.cli.models import is_classifier, output_params, param, spell
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.model.booster import CLASSIFICATION, RANKING, SURVIVAL
 from sparkgb.ml.columns import column
@@ -21,7 +22,7 @@ from sparkgb.ml.evaluation.evaluators import RankingEvaluator, SurvivalEvaluator
 # Keeps one confident mistake from making the log loss infinite, as in Spark's evaluator.
 SMALLEST_PROBABILITY = 1e-15
 UNKNOWN_CLASS = -1
-UNKNOWN_CLASS_ROWS = "rowsOfUnknownClasses"
+UNKNOWN_CLASS_ROWS, UNSCORED_ROWS = "rowsOfUnknownClasses", "rowsWithoutModel"
 CUTOFFS = (1, 3, 5, 10)
 
 # Our own columns. VECTOR holds the classes' probabilities, or the quantiles.
@@ -33,10 +34,14 @@ Metrics = dict[str, Any]
 
 def measure(model: Any, data: DataFrame, label: str) -> Metrics:
     """The metrics of `model` on `data`, weighted if `data` has the model's weight column."""
+    whole, model = model, typical(model)
     weight = model._weight_in(data)
-    rows = _scored(model, data, label, weight).persist()
+    scored = _scored(whole, model, data, label, weight).persist()
     try:
+        rows = scored.where(F.col(PREDICTION).isNotNull()) if is_grouped(whole) else scored
         counts, total_weight = _check(rows, model, label, weight)
+        if is_grouped(whole) and (unscored := scored.count() - counts["rows"]):
+            counts[UNSCORED_ROWS] = unscored
         if not total_weight:
             return counts
         columns = {"labelCol": label, "weightCol": weight, "predictionCol": PREDICTION}
@@ -46,10 +51,11 @@ def measure(model: Any, data: DataFrame, label: str) -> Metrics:
             return counts | _ranking(rows, model, columns)
         if task == SURVIVAL:
             evaluator = SurvivalEvaluator(censorCol=model.getCensorCol(), **columns)
-            return counts | {"concordance": evaluator.evaluate(rows), "scale": model.scale}
+            scale = {} if is_grouped(whole) else {"scale": model.scale}
+            return counts | {"concordance": evaluator.evaluate(rows)} | scale
         return counts | _regression(rows) | _quantiles(rows, model.booster.readout.levels)
     finally:
-        rows.unpersist()
+        scored.unpersist()
 
 
 @contextmanager
@@ -74,14 +80,14 @@ def _no_label(label: str, count: int) -> InputError:
     )
 
 
-def _scored(model: Any, data: DataFrame, label: str, weight: str | None) -> DataFrame:
-    """Our own columns, and those that the evaluators read."""
+def _scored(whole: Any, model: Any, data: DataFrame, label: str, weight: str | None) -> DataFrame:
+    """Our own columns, and those that the evaluators read. `model` is typical of `whole`."""
     has_quantiles = "probabilities" in model.booster.loss
     vector = "probabilityCol" if is_classifier(model) else "quantilesCol" if has_quantiles else None
     # The model's outputs may be switched off, or be in the data from an earlier scoring.
-    outputs = {own.name: "" for own in model._declared() if own.doc.startswith("output column")}
+    outputs = {name: "" for name in output_params(model) if name.endswith("Col")}
     outputs |= {"predictionCol": PREDICTION} | ({vector: VECTOR} if vector else {})
-    scored = model.copy()._set(**outputs).transform(data)
+    scored = whole.copy()._set(**outputs).transform(data)
     role = param(model, "groupCol") or param(model, "censorCol")
     return scored.select(
         *(column(name) for name in {label, weight, role} if role and name),

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from pyspark.ml import Model
 from pyspark.sql import SparkSession
 
 from sparkgb.core.base.errors import InputError, ModelFormatError
@@ -68,7 +69,7 @@ def load_model(spark: SparkSession, path: str) -> Any:
         classes = [str(saved.get("class")) for saved in _documents(folder, f"stages/{stage}/metadata")]
         if not classes or any(name.startswith("sparkgb.") for name in classes):
             model = load_stage(spark, f"{target.uri}/stages/{stage}")
-            if hasattr(model, "booster"):
+            if isinstance(model, Model):
                 return model
     raise InputError(f"{path} is a pipeline with stages other than one sparkgb model; use it from Python")
 

@@ -29,12 +29,17 @@ def spell(value: str | bool | float) -> str:
     return str(value).lower() if isinstance(value, bool) else f"{value:.15g}"
 
 
+def output_params(model: Any) -> list[str]:
+    """The Params that say what `transform` adds."""
+    return [own.name for own in model._declared() if own.on_models and not own.inherited]
+
+
 def set_params(model: Any, given: Mapping[str, Any], from_file: Mapping[str, Any]) -> None:
     """Those that a fitted model heeds. A settings file also serves `train`, so only its outputs count."""
-    heeded = {own.name: own for own in model._declared() if own.on_models}
+    heeded = [own.name for own in model._declared() if own.on_models]
     if wrong := [name for name in given if model.hasParam(name) and name not in heeded]:
         raise UsageError(f"{wrong[0]} is settled by training; this model takes {', '.join(heeded)}")
-    outputs = {name: from_file[name] for name in heeded if name in from_file and not heeded[name].inherited}
+    outputs = {name: from_file[name] for name in output_params(model) if name in from_file}
     model._set(**outputs | dict(given))
 
 

@@ -84,6 +84,7 @@ def _build_parser() -> _Parser:
     train.add_argument("--label", metavar="COL", help="the column to predict (default: label)")
     train.add_argument("--task", choices=ESTIMATORS["gbt"])
     train.add_argument("--estimator", choices=ESTIMATORS, help="the kind of model (default: gbt)")
+    train.add_argument("--by", metavar="COL", help="fit a model for each value of these columns", **LIST)
     train.add_argument("--features", metavar="COL", help="use only these columns", **LIST)
     train.add_argument("--exclude", metavar="COL", help="leave these columns out", **LIST)
     train.add_argument("--set", metavar="PARAM=VALUE", type=_pair, help="such as maxIter=50", **LIST)

@@ -7,6 +7,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from sparkgb.cli.failure import describe
+from sparkgb.cli.groups import is_grouped, typical, with_all_classes
 from sparkgb.cli.metrics import measure
 from sparkgb.cli.models import is_classifier, param
 from sparkgb.ml.columns import column
@@ -15,15 +16,18 @@ log = logging.getLogger("sparkgb")
 
 
 def of_training(model: Any, data: DataFrame, params: dict[str, Any]) -> dict[str, Any]:
-    summary, parts = model.summary, {"training": data}
+    model = with_all_classes(model)
+    summary, parts = typical(model).summary, {"training": data}
     if (indicator := param(model, "validationIndicatorCol")) and not summary.tuning:  # which trains on all
         held_out = column(indicator).eqNullSafe(True)
         parts = {"training": data.where(~held_out), "validation": data.where(held_out)}
-    return {
-        **_outline(model),
-        "params": params,
+    report = _outline(typical(model)) | {"params": params}
+    report |= {part: _try_to_measure(model, rows, part) for part, rows in parts.items()}
+    if is_grouped(model):
+        failures = [{"group": key, "cause": cause} for key, cause in model.failures.items()]
+        return report | {"by": model.groupCols, "models": len(model.groups), "failures": failures}
+    return report | {
         "trees": model.getNumTrees,
-        **{part: _try_to_measure(model, rows, part) for part, rows in parts.items()},
         "importances": model.importances(),
         "objectiveHistory": list(summary.objectiveHistory),
         "validationHistory": list(summary.validationHistory),

@@ -9,6 +9,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, MapType, StructType, UserDefinedType
 
+from sparkgb.cli.groups import typical, with_all_classes
 from sparkgb.cli.model_folder import load_model
 from sparkgb.cli.models import PREDICTED_LABEL, is_classifier, param, points_of, set_params, spell
 from sparkgb.cli.options import UsageError
@@ -36,13 +37,14 @@ def run(options: Namespace) -> None:
         raise UsageError(f"{options.output} names a CSV file, but --output-format is parquet")
     with spark_session(options.conf, options.verbose) as spark:
         target = Location(spark, options.output)
-        model = load_model(spark, options.model)
-        _choose_outputs(model, options)
+        whole = with_all_classes(load_model(spark, options.model))
+        _choose_outputs(whole, options)
+        model = typical(whole)
         source = open_source(spark, options, model)
         refuse_overlap(target, [*source.locations, Location(spark, options.model)])
         _check_target(spark, target, model, bool(one_file), options.overwrite)
         as_csv = bool(one_file) or options.output_format == "csv"
-        scored = _scored(model, source, read_for_model(model, source, options), as_csv)
+        scored = _scored(whole, source, read_for_model(whole, source, options), as_csv)
 
         with staging_folder(target) as staging:
             finished = staging / "scores"
@@ -66,8 +68,12 @@ def _choose_outputs(model: Any, options: Namespace) -> None:
     if model.hasParam("predictedLabelCol") and not param(model, "predictedLabelCol"):
         model._set(predictedLabelCol=PREDICTED_LABEL)
     set_params(model, options.set, options.params)
-    if model.hasParam("quantilesCol") and model.isSet("quantileProbabilities"):
-        model._setDefault(quantilesCol="quantiles")  # a survival model has none, as in MLlib
+    if (
+        model.hasParam("quantilesCol")
+        and model.isSet("quantileProbabilities")
+        and not model.isSet("quantilesCol")
+    ):
+        model._set(quantilesCol="quantiles")  # a survival model has none, as in MLlib
 
 
 def _scored(model: Any, source: Source, data: DataFrame, as_csv: bool) -> DataFrame:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import sparkgb
-from sparkgb.cli import report
+from sparkgb.cli import groups, report
 from sparkgb.cli.metrics import naming_missing_labels
 from sparkgb.cli.model_folder import METRICS_FILE, check_target, check_writable, load_model, save_model
 from sparkgb.cli.models import PREDICTED_LABEL, param, set_columns
@@ -13,6 +13,7 @@ from sparkgb.cli.reading.inputs import open_source, read_for_training
 from sparkgb.cli.reading.libsvm import QUERY
 from sparkgb.cli.reading.sources import Source
 from sparkgb.cli.session import spark_session
+from sparkgb.core.base.errors import InputError
 from sparkgb.engines.spark.files import Location, refuse_overlap
 
 
@@ -24,6 +25,8 @@ def run(options: Namespace) -> None:
         initial = None
         if "initialModel" in options.params:
             initial = load_model(spark, options.params["initialModel"])
+            if groups.is_grouped(initial):
+                raise InputError("initialModel must be one model, and not a model for each group")
             estimator.setParams(initialModel=initial)
         source = open_source(spark, options, initial)
         _suit_to_source(estimator, source)
@@ -32,11 +35,12 @@ def run(options: Namespace) -> None:
         check_writable(spark, options.model)
 
         with naming_missing_labels(data, estimator.getLabelCol()):
-            model = estimator.fit(data)
-        model._file_options = remembered
+            model = estimator.fitByGroup(data, options.by) if options.by else estimator.fit(data)
+        groups.remember(model, remembered)
         metrics = report.to_json(report.of_training(model, data, options.params)) + "\n"
         save_model(spark, model, options.model, metrics, options.overwrite)
-        print(f"Saved {model.getNumTrees} trees to {options.model}, with metrics in {METRICS_FILE}")
+        saved = f"{len(model.groups)} models" if options.by else f"{model.getNumTrees} trees"
+        print(f"Saved {saved} to {options.model}, with metrics in {METRICS_FILE}")
 
 
 def _build_estimator(options: Namespace) -> Any:

@@ -94,6 +94,34 @@ def test_quantiles_are_measured_and_calibrated(sparkgb, tmp_path, report, saved)
     assert saved("better").getLabelCol() == "label"
 
 
+@pytest.mark.floor
+def test_a_model_for_each_group(sparkgb, tmp_path, report, saved):
+    classes = {"7": "ac", "007": "bc", "broken": ["a", ""]}
+    rows = "".join(f"{shop};{x},5;{own[x]}\n" for shop, own in classes.items() for x in (0, 1))
+    (tmp_path / "data.csv").write_text("shop;x;y\n" + rows * 15)
+    options = "--label y --task classification --by shop --decimal , --set maxIter=3"
+    assert "Saved 2 models" in sparkgb(f"train --data @data.csv --model @model {options}")
+    assert (report()["features"], report()["classes"], saved().groups) == (["x"], [*"abc"], ["007", "7"])
+    assert report()["failures"][0]["group"] == "broken" and saved().modelFor("7").classes == ["a", "c"]
+    assert [report()["training"][name] for name in ("rows", "rowsWithoutModel", "accuracy")] == [60, 30, 1]
+
+    (tmp_path / "new.csv").write_text("shop;x;y\n7;0,5;a\n8;0,5;a\n007;0,5;b\n")
+    sparkgb("score --data @new.csv --model @model --output @scores.csv")
+    scores = pd.read_csv(tmp_path / "scores.csv").fillna(-1)
+    assert scores.predictedLabel.tolist() == ["a", -1, "b"] and scores.probability_b.tolist()[:2] == [0, -1]
+    (tmp_path / "new.csv").write_text("shop;x;y\n8;0,5;a\n")
+    assert "all 1 row(s) are of a group" in sparkgb("evaluate --data @new.csv --model @model", status=1)
+
+
+def test_a_long_key_from_parquet_is_found_in_csv(sparkgb, tmp_path):
+    rows = pd.DataFrame({"shop": [2**62 + 1, 2**62 + 2], "x": 0, "label": [1.0, 2.0]})
+    rows.to_parquet(tmp_path / "data.parquet")
+    rows.to_csv(tmp_path / "data.csv", index=False)
+    sparkgb("train --data @data.parquet --model @model --task regression --by shop --set maxIter=0")
+    found = json.loads(sparkgb("evaluate --data @data.csv --model @model"))
+    assert (found["rows"], found["rmse"]) == (2, 0)
+
+
 def test_the_areas_are_scikit_learns(spark):
     from sklearn.metrics import average_precision_score, roc_auc_score
 

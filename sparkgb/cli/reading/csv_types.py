@@ -34,8 +34,10 @@ DAY_MONTH_YEAR = (
 )
 ODD_DATE = rf"\A(?:{DAY_MONTH_YEAR})(?:,?[T ]\d\d?:\d\d.*)?\z"
 
+WHOLE_NUMBER = "whole number"
 # The forms that a column of each kind may hold.
 READABLE_FORMS = {
+    WHOLE_NUMBER: {"integer", "code"},
     "number": {"integer", "fraction", "code"},
     "number or code": {"integer", "fraction"},
     "boolean": {"boolean"},
@@ -198,8 +200,9 @@ def _check(
 
 
 def _convert(value: Column, kind: str, forms: Counter[str], notation: Notation) -> Column:
-    if kind == "number":
-        return notation.plain_number(value).cast("long" if set(forms) == {"integer"} else "double")
+    if kind in ("number", WHOLE_NUMBER):
+        is_whole = kind == WHOLE_NUMBER or set(forms) == {"integer"}
+        return notation.plain_number(value).cast("long" if is_whole else "double")
     return value.cast("boolean") if kind == "boolean" else notation.moment(value).cast(kind)
 
 

@@ -8,6 +8,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import ArrayType
 
+from sparkgb.cli.groups import key_kinds, typical
 from sparkgb.cli.models import is_classifier, param
 from sparkgb.cli.options import UsageError
 from sparkgb.cli.reading import categories, file_options
@@ -34,6 +35,7 @@ ROLE_KINDS = {
 
 def open_source(spark: SparkSession, options: Namespace, model: Any) -> Source:
     """`model` is the one that will read the rows or go on from them, or None."""
+    model = typical(model)
     usual = file_options.usual_dialect(_remembered(model))
     for zone in set(model.booster.schema.time_zones.values()) if model else ():
         prefer_time_zone(spark, zone)
@@ -42,8 +44,9 @@ def open_source(spark: SparkSession, options: Namespace, model: Any) -> Source:
 
 def read_for_model(model: Any, source: Source, options: Namespace, label: str | None = None) -> DataFrame:
     """The source's frame with the model's types and spellings, whatever this file's values look like."""
+    keys, model = key_kinds(model), typical(model)
     _shape_libsvm(source, model, model, label or model.getLabelCol(), options)
-    kinds: Kinds = dict.fromkeys(options.number or (), "number") | _feature_kinds(model)
+    kinds: Kinds = dict.fromkeys(options.number or (), "number") | keys | _feature_kinds(model)
     if not _feature_kinds(model):
         source.require([model.getFeaturesCol()])
     kinds |= _roles(model, "offsetCol")
@@ -56,6 +59,10 @@ def read_for_model(model: Any, source: Source, options: Namespace, label: str | 
 
     seen = _remembered(model).get("categories", {})
     known = _known_values(model, label)
+    if keys:  # one group's trees say nothing of the others'
+        known = {name: set(words) for name, words in seen.items()} | {
+            n: known[n] for n in known if n == label
+        }
     counts = categories.count_values(data, _of_text(data, list(known)), categories.MOST_COMPARED)
     spellings = {n: categories.known_spellings(counts[n], known[n]) for n in counts if n.lower() in spelt}
     for name, values in counts.items():
@@ -71,7 +78,7 @@ def read_for_training(
     """The columns of the fit, and what the model should remember. Also tells `estimator` its features."""
     label = estimator.getLabelCol()
     _shape_libsvm(source, estimator, initial, label, options)
-    roles = _roles(estimator, *ROLE_KINDS)
+    roles = dict.fromkeys(options.by or (), KEY) | _roles(estimator, *ROLE_KINDS)
     roles[label] = initial and _label_kind(initial) if options.task == "classification" else "number"
     source.require([*roles, *(options.number or ()), *(options.text or ())])
     features = _choose_features(source, estimator, options, list(roles), list(_feature_kinds(initial)))
@@ -146,6 +153,8 @@ def _choose_features(
     for role in ("label", "group", "censor"):
         if (name := param(estimator, f"{role}Col")) in picked:
             raise UsageError(f"the {role} column {name!r} cannot also be a feature")
+    for name in set(options.by or ()) & {*picked, estimator.getLabelCol()}:
+        raise UsageError(f"column {name!r} of --by cannot also be a feature or the label")
     if not picked and (added := [name for name in source.bookkeeping if name not in [*reserved, *excluded]]):
         log.info("row or query numbers, left out unless --features names them: %s", ", ".join(added))
     passed_over = {*reserved, *source.bookkeeping}
