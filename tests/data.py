@@ -65,7 +65,7 @@ def searches(queries=80, seed=0):
 def lifetimes(rows=600, scale=0.5, seed=0, noise="normal"):
     """Times whose log has the median a + b / 2. About a third are censored."""
     random = np.random.default_rng(seed)
-    a, b = random.normal(size=(2, rows))
+    a, b = random.normal(size=(2, rows)).round(6)
     draws = {
         "normal": random.normal(size=rows),
         "logistic": random.logistic(size=rows),

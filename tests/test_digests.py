@@ -16,7 +16,9 @@ import pytest
 from sparkgb import (
     AdaBoostClassifier,
     GBTClassifier,
+    GBTRanker,
     GBTRegressor,
+    GBTSurvivalRegressor,
     Loss,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -24,7 +26,7 @@ from sparkgb import (
 from sparkgb.core.boost import checkpoint
 from sparkgb.core.boost.local import LocalEngine
 from sparkgb.core.boost.training import train
-from tests.data import as_vectors, messy, purchases
+from tests.data import as_vectors, lifetimes, messy, purchases, searches
 
 pytestmark = pytest.mark.floor
 
@@ -145,6 +147,13 @@ CASES = {
     "statistics of classes": (gbt(GBTClassifier, classWeight="balanced"), purchases(3000, classes=3)),
     "heavy tails": (gbt(), messy().set_column(4, "label", [np.where(ROW % 50, ROW % 7, ROW) * 1.0])),
     "auto tune": (gbt(autoTune=True), messy()),
+    "features by tree": (gbt(treeFeatureSubsetStrategy="0.5", maxDeltaStep=0.2), messy()),
+    "several quantiles": (gbt(quantileProbabilities=[0.1, 0.5, 0.9]), with_roles(0, "weight")),
+    "ranking": (gbt(GBTRanker, truncationLevel=8), searches()),
+    **{
+        f"{loss} survival": (gbt(GBTSurvivalRegressor, lossType=loss), lifetimes().drop(["b"]))
+        for loss in GBTSurvivalRegressor.supportedLossTypes
+    },
     "adaboost": (AdaBoostClassifier(maxIter=6), messy(classes=2)),
     "samme": (AdaBoostClassifier(maxIter=4, maxDepth=2, stepSize=0.5), with_roles(3, "weight")),
     "regression forest": (RandomForestRegressor(numTrees=3), messy()),

@@ -24,12 +24,18 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 MODELS = [getattr(sparkgb, name) for name in sparkgb.__all__ if name.endswith("Model")]
+MODELS.remove(sparkgb.GroupedModel)
 
 # By heading of docs/reference.md: the things whose members the table under it lists.
 DESCRIBED = {
     "Every model": MODELS,
     "Classification models": [model for model in MODELS if "Classification" in model.__name__],
-    "GBT models": [sparkgb.GBTRegressionModel, sparkgb.GBTClassificationModel],
+    "GBT models": [model for model in MODELS if model.__name__.startswith("GBT")],
+    "GBT regressors and classifiers": [sparkgb.GBTRegressionModel, sparkgb.GBTClassificationModel],
+    "Models with quantiles": [sparkgb.GBTRegressionModel, sparkgb.GBTSurvivalRegressionModel],
+    "Survival model": [sparkgb.GBTSurvivalRegressionModel],
+    "Grouped model": [sparkgb.GroupedModel],
+    "Evaluators": [sparkgb],
     "Random forest classifier": [sparkgb.RandomForestClassificationModel],
     "A single tree": [TreeView],
     "Training summary": [TrainingSummary],
@@ -43,7 +49,7 @@ DESCRIBED = {
     "Estimators": [sparkgb],
 }
 BOOSTER_INTERNALS = {"is_gradient_boosted", "schema", "class_labels", "trees", "problem", "predictor"}
-BOOSTER_INTERNALS |= {"statistics", "start_noise", "sources", "split_name"}
+BOOSTER_INTERNALS |= {"statistics", "start_noise", "sources", "split_name", "calibration", "readout"}
 
 
 def examples(page, language):
@@ -153,7 +159,7 @@ def test_links_to_headings_find_them(page):
 def test_every_param_is_described():
     text = (ROOT / "docs" / "params.md").read_text()
     for name in sparkgb.__all__:
-        if name.endswith(("Classifier", "Regressor")):
+        if name.endswith(("Classifier", "Regressor", "Ranker")):
             assert not [
                 param.name for param in getattr(sparkgb, name)().params if f"`{param.name}`" not in text
             ]
@@ -183,7 +189,10 @@ def test_what_the_reference_lists_exists_with_those_arguments(heading):
 def test_the_reference_leaves_out_no_member(owner):
     listed = {name for heading in DESCRIBED if owner in DESCRIBED[heading] for name, _ in documented(heading)}
     left_out = public_names(owner) - listed
-    if owner in MODELS:  # docs/params.md has the Params, and PySpark documents how to handle them
+    if owner in [
+        *MODELS,
+        sparkgb.GroupedModel,
+    ]:  # docs/params.md has the Params, and PySpark documents how to handle them
         params = {name for name in left_out if isinstance(getattr(owner, name), Param)}
         left_out -= {*params, *(f"get{name[0].upper()}{name[1:]}" for name in params), *dir(Params)}
     assert left_out == (BOOSTER_INTERNALS if owner is sparkgb.Booster else set())

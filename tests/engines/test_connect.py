@@ -26,6 +26,7 @@ from tests.engines.faults import (
     teams_in,
 )
 from tests.frames import to_frame
+from tests.ml.estimators.test_tasks import TASKS, without_spark
 
 pytestmark = pytest.mark.cluster
 
@@ -65,6 +66,30 @@ def test_linked_workers_report_and_checkpoint_between_launches(app, scratch, tmp
         assert heard == [1, 2] and "resuming after round 2" in lines[0] and teams_in(lines) == [2], lines
 
     assert not list(scratch.glob("**/sparkgb-cache-*"))
+
+
+def test_callbacks_run_late_but_in_order_and_cut_the_model_back(app):
+    @app.run
+    def _(spark):
+        heard = []
+        stopped = estimator(callbacks=[lambda rounds, _: heard.append(rounds) or rounds == 5]).fit(
+            frame_of(spark)
+        )
+        assert heard == [1, 2, 3, 4, 5] and stopped.summary.totalIterations == 5
+        assert stopped.booster.to_json() == estimator().fit(frame_of(spark)).booster.first(5).to_json()
+        hurried = estimator(maxIter=10**6, maxTimeInSeconds=1e-6).fit(frame_of(spark))
+        assert hurried.getNumTrees == 1
+
+
+def test_linked_workers_rank_as_one_process_does(app):
+    ranker, table = TASKS["ranking"][0].copy().setParams(maxIter=3, numWorkers=2), TASKS["ranking"][1]
+    expected = without_spark(ranker, table).to_json()
+
+    @app.run
+    def _(spark):
+        with logged() as lines:
+            assert ranker.fit(to_frame(spark, table).repartition(3)).booster.to_json() == expected
+        assert teams_in(lines) == [2]
 
 
 def test_ctrl_c_stops_the_workers_and_the_session_goes_on(app, scratch, tmp_path):

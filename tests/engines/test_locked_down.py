@@ -8,9 +8,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from sparkgb import EngineError, GBTClassifier, GBTRegressionModel, GBTRegressor
+from sparkgb import EngineError, GBTClassifier, GBTRegressionModel, GBTRegressor, RankingEvaluator
 from sparkgb.engines.resident import team, timed
 from tests.application import Application
+from tests.core.test_calibrating import calibrate
 from tests.data import purchases, train
 from tests.engines import locked_down
 from tests.engines.faults import (
@@ -26,6 +27,7 @@ from tests.engines.faults import (
 )
 from tests.engines.locked_down import refusing
 from tests.frames import columns_of, to_frame
+from tests.ml.estimators.test_tasks import TASKS, without_spark
 
 pytestmark = [
     pytest.mark.cluster,
@@ -182,6 +184,22 @@ def test_a_sandbox_that_is_lost_or_out_of_memory(run, tmp_path):
             estimator(Faulty(tmp_path / "always", swell, range(99)), engine="dataframe", numWorkers=1).fit(
                 frame
             )
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_ranking_survival_and_quantiles_give_the_usual_model(run, task):
+    asked, table = TASKS[task][0].copy().setMaxIter(3), TASKS[task][1]
+    expected = without_spark(asked, table)
+
+    @run
+    def _(spark):
+        frame = to_frame(spark, table).repartition(2)
+        model = asked.fit(frame)
+        assert model.booster.to_json() == expected.to_json()
+        if task == "ranking":
+            assert RankingEvaluator(groupCol="group").evaluate(model.transform(frame)) > 0.8
+        else:
+            assert model.calibrate(frame).booster.to_json() == calibrate(expected, table).to_json()
 
 
 def test_statistics_class_weights_and_auto_tune_give_the_usual_model(run):

@@ -106,6 +106,14 @@ def test_the_models_facts(classifier):
     assert classifier.getStepSize() == classifier.treeWeights[0]
 
 
+def test_losses_by_round_count_a_tree_for_each_class(spark):
+    frame = to_frame(spark, messy(classes=3))
+    model = GBTClassifier(featuresCols=["a", "b"], maxIter=2).fit(frame)
+    assert model.evaluateEachIteration(frame) == pytest.approx(
+        2 * np.array(model.summary.objectiveHistory[1:])
+    )
+
+
 def test_evaluators_thresholds_and_losses_by_round(classifier, vectors):
     scored = classifier.transform(vectors)
     assert BinaryClassificationEvaluator().evaluate(scored) > 0.7

@@ -28,9 +28,10 @@ def numbered(stored: Iterable[Arrays], folder: str | None = None) -> Iterator[Ar
                 yield block
                 continue
             waiting.write(pack(block, with_length=True))
-            # A key sees only the first digits of a weight. The hash makes a chance match of keys harmless.
+            # A key sees no query, and only the first digits of a weight. The hash makes a collision harmless.
             weights = hashing.mix(block["weight"].view(np.uint64)) if "weight" in block else np.uint64(0)
-            rows.write(np.stack([block["keys"] + weights, block["hashes"].astype(np.uint64)], axis=1).data)
+            whole = block["keys"] + weights + block.get("group", np.uint64(0))
+            rows.write(np.stack([whole, block["hashes"].astype(np.uint64)], axis=1).data)
         rows.flush()
         _number_all(rows, rows.tell() // _ROW_BYTES)
         waiting.seek(0)

@@ -54,8 +54,9 @@ def _read(file: IO[bytes], places: list[tuple[int, int]]) -> Iterator[Arrays]:
 
 
 def _in_order(block: Arrays) -> Arrays:
-    """A stable sort by score will then break ties in the same way wherever the rows came from."""
-    order = np.lexsort((block.get("keys", block["ties"]), block["group"]))
+    """By label within a query, and then by key, so that tied scores get the same order anywhere."""
+    order = np.argsort(block.get("keys", block["ties"]))
+    order = order[np.lexsort((block["label"][order], block["group"][order]))]
     spent = ("ties", "raw_keys", "hashes")  # the last would have the rows sorted by fold
     return stored_blocks.take({name: own for name, own in block.items() if name not in spent}, order)
 

@@ -234,9 +234,7 @@ class Fit:
             counts_events=self._settings.method == BOOSTING and is_newton and counts_events,
             may_have_outliers=self._classes is None and self._loss.may_have_outliers,
             min_child_weight=chosen.min_child_weight,
-            largest_leaf=min(
-                self._loss.largest_leaf(chosen), self._settings.max_step * is_newton or math.inf
-            ),
+            largest_leaf=self._loss.largest_leaf(chosen),
             layout=binning.layout,
             first_statistic=int((binning.origins[: binning.layout.numeric] < width).sum()),
             has_sparse=info.has_sparse,

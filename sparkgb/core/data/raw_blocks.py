@@ -17,7 +17,7 @@ from sparkgb.core.data.row_keys import Dealer, RowKeys, word_hashes
 RAW_BLOCK_BYTES = 8 * 2**20
 LABEL_PLACE = -1  # the label's place among the categorical columns
 
-_OPTIONAL = ("weight", "offset", "unweighted_keys", "group", "censor")
+_OPTIONAL = ("weight", "offset", "plain_keys", "group", "censor")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class RawBlock:
     is_validation: bool
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None
-    unweighted_keys: np.ndarray | None = None  # as `keys`, but blind to the weights, where there are any
+    plain_keys: np.ndarray | None = None  # as `keys`, but blind to any weights and names of queries
     group: np.ndarray | None = None  # a hash of each row's query
     censor: np.ndarray | None = None  # true where the event was seen
 
@@ -181,8 +181,8 @@ def _read(columns: dict[str, pa.Array], source: Source) -> RawBlock:
         block.group = word_hashes(others[GROUP].words)[others[GROUP].codes]
     if CENSOR in others:
         block.censor = read_censor(columns, source)
-    if weight is not None:
-        block.unweighted_keys = keys.including(values for role, values in others.items() if role != WEIGHT)
+    if others.keys() & readers:
+        block.plain_keys = keys.including(values for role, values in others.items() if role not in readers)
     return block
 
 

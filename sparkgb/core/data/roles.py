@@ -29,4 +29,4 @@ class Targets(NamedTuple):
 
     label: np.ndarray  # doubles; for a classifier, the class's position among those that have scores
     censor: np.ndarray | None = None  # true where the event was seen
-    query_starts: np.ndarray | None = None  # each query's first row, and the end; the queries are whole
+    query_starts: np.ndarray | None = None  # of whole queries, each sorted by label; and the end

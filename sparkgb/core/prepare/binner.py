@@ -93,17 +93,17 @@ class Binner:
             block["hashes"] = hashes
         if weight is not None:
             block["weight"] = weight
+        keys = raw.keys if raw.plain_keys is None else raw.plain_keys
         if raw.censor is not None:
             block["censor"] = raw.censor
         if raw.group is not None:
-            ties = raw.keys if raw.unweighted_keys is None else raw.unweighted_keys
-            block |= {"group": raw.group, "ties": ties, "names": from_text(json.dumps(self.names))}
+            block |= {"group": raw.group, "ties": keys, "names": from_text(json.dumps(self.names))}
         if self.is_dealt:
             block["raw_keys"] = raw.keys
         if self.keeps_keys and not raw.is_validation:
-            block["keys"] = raw.keys
-            if raw.unweighted_keys is not None and raw.weight is not None:
-                block["keys"] = with_weights(raw.unweighted_keys, raw.weight / self.info.row_weight)
+            block["keys"] = (
+                keys if raw.weight is None else with_weights(keys, raw.weight / self.info.row_weight)
+            )
         if self.earlier is not None:
             block["scores"] = self.earlier.scores(features, raw.offset)
         elif raw.offset is not None:

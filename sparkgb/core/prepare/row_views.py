@@ -35,7 +35,7 @@ class WeightedByClass:
         places = raw.label.recode(pa.array(self.weights.keys(), pa.large_string()))
         weight = np.array([*self.weights.values(), 1.0])[places]
         if raw.weight is None:
-            yield replace(raw, weight=weight, unweighted_keys=raw.keys)
+            yield replace(raw, weight=weight, plain_keys=raw.keys)
         else:
             yield replace(raw, weight=weight * raw.weight)
 

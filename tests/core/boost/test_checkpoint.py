@@ -1,17 +1,19 @@
 """A fit goes on from a checkpoint with the settings that it began with."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from sparkgb import Booster
 from sparkgb.core.boost import checkpoint, defaults
 from sparkgb.core.boost.local import LocalEngine
 from sparkgb.core.boost.settings import Settings
 from sparkgb.core.boost.training import train
-from tests.data import messy
+from tests.data import lifetimes, messy, searches
 
 SAVED = Path(__file__).parents[2] / "saved"
 
@@ -36,6 +38,31 @@ def test_other_defaults_do_not_change_a_fit_that_has_begun(monkeypatch):
     monkeypatch.setattr(defaults, "REG_LAMBDA", 50.0)
     assert train(data, settings)[0].to_json() != booster.to_json()
     assert train(data, settings, holding(resumed))[0].to_json() == booster.to_json()
+
+
+@pytest.mark.parametrize(
+    ("table", "asked"),
+    [
+        (searches(), {"loss": "lambdarank", "metric": "ndcg@3", "other_metrics": ("map@3", "loss")}),
+        (lifetimes(), {"loss": "weibull"}),
+        (messy(), {"loss": "quantiles", "loss_params": {"quantileProbabilities": [0.2, 0.8]}}),
+    ],
+    ids=["ranking", "survival", "quantiles"],
+)
+def test_a_resumed_fit_of_any_task_has_the_same_model_and_histories(table, asked):
+    held_out = (
+        table["group"].to_numpy() % 4 == 0 if "group" in table.column_names else np.arange(600) % 4 == 0
+    )
+    data, heard = LocalEngine([table.append_column("validation", [held_out])], False), []
+    booster, chosen, whole, *_ = train(data, Settings(rounds=6, **asked))
+    part = deepcopy(whole)
+    part.stop_at(2)
+    part.has_ended = False
+    resumed = checkpoint.read([checkpoint.write("fit", [], booster.first(2), chosen, part, 0)])["fit"]
+    settings = Settings(rounds=6, callbacks=[lambda rounds, _: heard.append(rounds)], **asked)
+    again = train(data, settings, holding(resumed))
+    assert again.booster.to_json() == booster.to_json() and again.progress.metrics == whole.metrics
+    assert heard == [3, 4, 5, 6]
 
 
 def test_a_checkpoint_of_format_1_keeps_its_trees_and_goes_on():

@@ -213,6 +213,30 @@ def test_step_size_shrinks_what_a_round_adds(kind):
     assert quarter.scores(HALVES) - quarter.start == approx(added / 4)
 
 
+@covers("maxDeltaStep", on=GBT)
+def test_max_delta_step_caps_a_leaf_before_the_step_size(kind):
+    others = [{"lossType": "absolute"}, {"quantileProbabilities": [0.4, 0.6]}] if kind is GBTRegressor else []
+    for params in [{}, {"stepRule": "lineSearch"}, *others]:
+        free, capped = (
+            fit(kind, HALVES, stepSize=0.5, maxDeltaStep=most, **TEXTBOOK | params) for most in (0, 0.1)
+        )
+        assert np.abs(free.scores(HALVES) - free.start).max() > 0.1
+        assert np.abs(capped.scores(HALVES) - capped.start).max() == approx(0.05)
+
+
+@covers("callbacks", "maxTimeInSeconds", on=BOOSTED)
+def test_a_callback_or_a_time_limit_ends_the_fit(kind):
+    assert fit(kind, rounds=9, callbacks=lambda rounds, _: rounds == 4).rounds == 4
+    assert [fit(kind, rounds=3, maxTimeInSeconds=seconds).rounds for seconds in (1e-9, 1e9)] == [1, 3]
+
+
+@covers("quantileProbabilities", "quantilesCol", on=(GBTRegressor,))
+def test_quantile_probabilities_are_the_shares_of_labels_below_the_quantiles(kind):
+    """The column is tested with the other tasks."""
+    quantiles = fit(kind, rounds=5, quantileProbabilities=[0.2, 0.7], maxDepth=2).quantiles(messy())
+    assert (quantiles >= LABELS[:, None]).mean(axis=0) == approx([0.2, 0.7], abs=0.06)
+
+
 def log_loss(y, predicted):
     return -np.log(predicted[np.arange(len(y)), y.astype(int)]).mean()
 

@@ -20,6 +20,9 @@ from sparkgb.core.prepare.counting import DataInfo
 MOST_TRUNCATION = 1000
 NEAR = 0.01  # a pair's weight is divided by this plus the distance between its scores
 
+_UNIT = 2.0**-34  # such that the pairs of a row of the longest query add up within an int64
+_ROUNDER = 1.5 * 2.0**52 * _UNIT
+
 
 @dataclass(frozen=True)
 class LambdaRank(Objective):
@@ -37,8 +40,7 @@ class LambdaRank(Objective):
         ranking, rows = Ranking(targets, scores[0]), scores.shape[1]
         best, ranked = ranking.best_dcg(self.truncation), np.zeros((2, rows))
         given = ranking.scores, ranking.gains, ranking.discounts
-        scratch = np.empty((3, len(ranking.discounts)))
-        _add_pairs(*given, ranking.starts, best, self.truncation, scratch, ranked)
+        _add_pairs(*given, ranking.starts, best, self.truncation, np.empty(len(ranking.discounts)), *ranked)
         gradient, hessian = np.empty(rows), np.empty(rows)
         gradient[ranking.order], hessian[ranking.order] = ranked
         return ranking.at_first_rows(1 - ranking.ndcg(self.truncation, best)), gradient[None], hessian[None]
@@ -59,32 +61,38 @@ class LambdaRank(Objective):
 
 
 @inline
+def _whole(value: float) -> np.int64:
+    """In units of _UNIT. Adding a large constant rounds it, and leaves it in the low bits."""
+    return np.float64(value + _ROUNDER).view(np.int64) - np.float64(_ROUNDER).view(np.int64)
+
+
+@inline
 def _add_pairs_of_first(
     scores: np.ndarray,
     gains: np.ndarray,
     discounts: np.ndarray,
     odds: np.ndarray,
-    pushes: np.ndarray,
-    curves: np.ndarray,
+    scale: float,
     gradient: np.ndarray,
     hessian: np.ndarray,
 ) -> float:
     """Pairs the first row with each row below it. It returns the sum of the sizes of their gradients."""
     score, gain, discount, own_odds = scores[0], gains[0], discounts[0], odds[0]
-    for row in range(len(scores)):  # these loops vectorise, but for the last
-        worth = abs(gain - gains[row]) * (discount - discounts[row]) / (NEAR + (score - scores[row]))
-        upset = odds[row] / (own_odds + odds[row])
-        pushes[row] = worth * (upset if gain > gains[row] else upset - 1)
-        curves[row] = worth * upset * (1 - upset)
+    pushes, curves, sizes = 0, 0, 0  # integers, since a sum of floats does not vectorise
     for row in range(len(scores)):
-        gradient[row] += pushes[row]
-        hessian[row] += curves[row]
-    push, curve, size = 0.0, 0.0, 0.0
-    for row in range(len(scores)):
-        push, curve, size = push + pushes[row], curve + curves[row], size + abs(pushes[row])
-    gradient[0] -= push
-    hessian[0] += curve
-    return size
+        distance = NEAR + (score - scores[row])
+        inverse = 1 / (distance * (own_odds + odds[row]))  # one division for two
+        upset = odds[row] * (inverse * distance)
+        worth = (
+            abs(gain - gains[row]) * (discount - discounts[row]) * scale * (inverse * (own_odds + odds[row]))
+        )
+        push, curve = worth * (upset if gain > gains[row] else upset - 1), worth * upset * (1 - upset)
+        gradient[row] += push
+        hessian[row] += curve
+        pushes, curves, sizes = pushes + _whole(push), curves + _whole(curve), sizes + _whole(abs(push))
+    gradient[0] -= pushes * _UNIT
+    hessian[0] += curves * _UNIT
+    return sizes * _UNIT
 
 
 @kernel
@@ -95,24 +103,23 @@ def _add_pairs(
     starts: np.ndarray,
     best_dcg: np.ndarray,
     truncation: int,
-    scratch: np.ndarray,
-    terms: np.ndarray,
+    all_odds: np.ndarray,
+    gradient: np.ndarray,
+    hessian: np.ndarray,
 ) -> None:
-    """`terms` is the gradient and the hessian."""
     for query in range(len(best_dcg)):
         start, stop, size = starts[query], starts[query + 1], 0.0
         if best_dcg[query] == 0:
             continue
         for first in range(start, min(start + truncation, stop - 1)):
-            own, odds = scores[first:stop], scratch[0, first - start :]
+            own, odds = scores[first:stop], all_odds[first - start :]
             if first == start or odds[0] < 1e-100:  # one exponential serves all of a row's pairs
                 for row in range(len(own)):
                     odds[row] = exp_of(own[row] - own[0])
             given = own, gains[first:], discounts[first - start :], odds
-            size += _add_pairs_of_first(*given, scratch[1], scratch[2], terms[0, first:], terms[1, first:])
+            size += 2 * _add_pairs_of_first(*given, 1 / best_dcg[query], gradient[first:], hessian[first:])
         # A query with many pairs counts for more, but only by the logarithm.
-        size = 2 * size / best_dcg[query]
-        factor = (log_of(1 + size) / size if size > 1e-9 else 1.0) / log_of(2.0) / best_dcg[query]
+        factor = (log_of(1 + size) / size if size > 0 else 1.0) / log_of(2.0)
         for row in range(start, stop):
-            terms[0, row] *= factor
-            terms[1, row] *= factor
+            gradient[row] *= factor
+            hessian[row] *= factor

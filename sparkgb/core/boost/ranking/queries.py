@@ -3,6 +3,7 @@
 Rows with equal scores count as the mean over all their orders, so a metric never depends on the rows' own.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -32,12 +33,10 @@ class Ranking:
     def __init__(self, targets: Targets, scores: np.ndarray) -> None:
         assert targets.query_starts is not None
         self.starts = targets.query_starts
-        self.order = _descending(as_doubles(scores), self.starts)
-        self.scores, self._labels = scores[self.order], targets.label[self.order]
-
-    @cached_property
-    def gains(self) -> np.ndarray:
-        return exp(self._labels * _LOG_TWO) - 1
+        self.order, spare = np.empty(len(scores), np.int64), np.empty(len(scores) + 2 * _RUN, np.int64)
+        _sort_queries(as_doubles(scores), self.starts, self.order, spare, np.empty(_RUN))
+        self._rising_gains = exp(targets.label * _LOG_TWO) - 1
+        self.scores, self.gains = scores[self.order], self._rising_gains[self.order]
 
     @cached_property
     def discounts(self) -> np.ndarray:
@@ -46,18 +45,20 @@ class Ranking:
 
     def best_dcg(self, cutoff: int) -> np.ndarray:
         """By query, as are the next two."""
-        best = self.gains[_descending(self.gains, self.starts)]
-        return self._dcg(best, best, cutoff)
+        best = np.empty(len(self.starts) - 1)
+        _best_dcg(self._rising_gains, self.starts, self.discounts[:cutoff], best)
+        return best
 
     def ndcg(self, cutoff: int, best_dcg: np.ndarray | None = None) -> np.ndarray:
         """No order is wrong for a query without a relevant row, so that scores 1."""
         best = self.best_dcg(cutoff) if best_dcg is None else best_dcg
-        found = self._dcg(self.gains, self.scores, cutoff)
+        found = np.empty(len(best))
+        _dcg(self.gains, self.scores, self.starts, self.discounts[:cutoff], found)
         return np.divide(found, best, out=np.ones(len(best)), where=best > 0)
 
     def average_precision(self, cutoff: int) -> np.ndarray:
         found = np.empty(len(self.starts) - 1)
-        _average_precision(self._labels > 0, self.scores, self.starts, cutoff, found)
+        _average_precision(self.gains > 0, self.scores, self.starts, cutoff, found)
         return found
 
     def at_first_rows(self, by_query: np.ndarray) -> np.ndarray:
@@ -66,27 +67,29 @@ class Ranking:
         by_row[self.starts[:-1]] = by_query
         return by_row
 
-    def _dcg(self, gains: np.ndarray, scores: np.ndarray, cutoff: int) -> np.ndarray:
-        found = np.empty(len(self.starts) - 1)
-        _dcg(gains, scores, self.starts, self.discounts[:cutoff], found)
-        return found
 
-
-def _descending(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    order = np.arange(len(values))
-    _sort_queries(values, starts, order, np.empty_like(order))
-    return order
+@inline
+def _interleave(start: int, order: np.ndarray) -> None:
+    """A query's rows in golden strides. Ties that kept their order by label would teach the trees less."""
+    stride = max(int(0.618 * len(order)), 1)
+    while math.gcd(stride, len(order)) > 1:
+        stride += 1
+    row = 0
+    for place in range(len(order)):
+        row = row + stride - len(order) * (row + stride >= len(order))
+        order[place] = start + row
 
 
 @inline
-def _sort_run(values: np.ndarray, first_row: int, order: np.ndarray) -> None:
-    for row in range(len(values)):
-        own, earlier, later, ahead = values[row], values[:row], values[row:], 0
-        for other in range(len(earlier)):
-            ahead += earlier[other] >= own
-        for other in range(len(later)):
-            ahead += later[other] > own
-        order[ahead] = first_row + row
+def _sort_run(values: np.ndarray, order: np.ndarray, spare: np.ndarray, run: np.ndarray) -> None:
+    for place in range(len(order)):
+        spare[place], run[place], spare[_RUN + place] = order[place], values[order[place]], 0
+    for place in range(len(order)):
+        own, ahead = run[place], 0
+        for other in range(len(order)):
+            ahead += run[other] > own
+        order[ahead + spare[_RUN + ahead]] = spare[place]
+        spare[_RUN + ahead] += 1  # the tied rows so far
 
 
 @inline
@@ -102,15 +105,18 @@ def _merge(values: np.ndarray, order: np.ndarray, middle: int, spare: np.ndarray
 
 
 @kernel
-def _sort_queries(values: np.ndarray, starts: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
-    """A stable merge sort of each."""
+def _sort_queries(
+    values: np.ndarray, starts: np.ndarray, order: np.ndarray, spare: np.ndarray, run: np.ndarray
+) -> None:
+    """A merge sort of each. `spare` and `run` are scratch."""
     for query in range(len(starts) - 1):
-        start, stop, size = starts[query], starts[query + 1], _RUN
-        for run in range(start, stop, _RUN):
-            _sort_run(values[run : min(run + _RUN, stop)], run, order[run:])
-        while size < stop - start:
-            for run in range(start, stop - size, 2 * size):
-                _merge(values, order[run : min(run + 2 * size, stop)], size, spare)
+        own, size = order[starts[query] : starts[query + 1]], _RUN
+        _interleave(starts[query], own)
+        for first in range(0, len(own), _RUN):
+            _sort_run(values, own[first : first + _RUN], spare, run)
+        while size < len(own):
+            for first in range(0, len(own) - size, 2 * size):
+                _merge(values, own[first : first + 2 * size], size, spare)
             size *= 2
 
 
@@ -120,6 +126,15 @@ def _end_of_tie(scores: np.ndarray, first: int, stop: int) -> int:
     while end < stop and scores[end] == scores[first]:
         end += 1
     return end
+
+
+@kernel
+def _best_dcg(rising_gains: np.ndarray, starts: np.ndarray, discounts: np.ndarray, found: np.ndarray) -> None:
+    for query in range(len(found)):
+        own, total = rising_gains[starts[query] : starts[query + 1]], 0.0
+        for rank in range(min(len(own), len(discounts))):
+            total += own[len(own) - 1 - rank] * discounts[rank]
+        found[query] = total
 
 
 @kernel

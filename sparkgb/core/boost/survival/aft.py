@@ -77,7 +77,7 @@ class Weibull(FailureTime):
 
 
 # What `lossType` can name, with the default first.
-SURVIVAL_LOSSES = (LogNormal, LogLogistic, Weibull)
+SURVIVAL_LOSSES = (LogLogistic, LogNormal, Weibull)
 
 
 def check_times(info: DataInfo, column: str) -> None:

@@ -21,6 +21,7 @@ def rank(tables, **settings):
 
 
 def ranking_of(booster, table):
+    table = table.sort_by([("group", "ascending"), ("label", "ascending")])
     query = table["group"].to_numpy()
     starts = np.flatnonzero(np.diff(query, prepend=-1, append=-1))
     return Ranking(Targets(table["label"].to_numpy(), query_starts=starts), booster.predict(table))
@@ -49,6 +50,15 @@ def test_the_model_is_the_same_however_the_queries_are_split(settings, monkeypat
         other, others = rank(partitions_of(table, parts), metric="ndcg@5", **settings)
         assert other.to_json() == booster.to_json()
         assert (others.objective, others.validation) == (progress.objective, progress.validation)
+
+
+def test_the_names_of_the_queries_do_not_matter():
+    twice = pa.concat_tables([TABLE, TABLE.set_column(5, "group", [QUERY + 1000])])
+    renamed = twice.set_column(5, "group", [names_of(twice["group"].to_numpy())])
+    assert (
+        rank(twice, sample_rate=0.7)[0].to_json()
+        == rank(partitions_of(renamed, 3), sample_rate=0.7)[0].to_json()
+    )
 
 
 def test_a_query_may_have_both_sparse_and_dense_blocks(monkeypatch):

@@ -15,7 +15,8 @@ from sparkgb.core.data.roles import Targets
 def queries(sizes, seed, digits=9):
     random = np.random.default_rng(seed)
     starts = np.cumsum([0, *sizes])
-    label, scores = random.integers(0, 4, starts[-1]) * 1.0, random.normal(size=starts[-1]).round(digits)
+    label = np.concatenate([np.sort(random.integers(0, 4, size)) * 1.0 for size in sizes])
+    scores = random.normal(size=starts[-1]).round(digits)
     return (
         Targets(label, query_starts=starts),
         scores,
@@ -31,10 +32,13 @@ def test_ndcg_is_scikit_learns_with_or_without_ties(digits, cutoff):
     assert Ranking(targets, scores).ndcg(cutoff) == approx(expected)
 
 
-def test_the_sort_is_stable():
-    targets, scores, parts = queries([3, 127, 128, 257, 1000], 1, digits=0)
-    expected = [own.start + np.argsort(-scores[own], kind="stable") for own in parts]
-    assert Ranking(targets, scores).order.tolist() == np.concatenate(expected).tolist()
+def test_each_query_is_sorted_and_its_ties_mix_the_labels():
+    targets, scores, parts = queries([1, 2, 3, 127, 128, 257, 1000], 1, digits=0)
+    ranking = Ranking(targets, scores)
+    for own in parts:
+        assert sorted(ranking.order[own]) == list(range(own.start, own.stop))
+        assert ranking.scores[own].tolist() == sorted(scores[own], reverse=True)
+    assert set(targets.label[Ranking(targets, scores * 0).order[parts[-1]][:8]]) == {0, 1, 2, 3}
 
 
 def test_average_precision_without_a_cutoff_is_scikit_learns():
@@ -62,7 +66,7 @@ def test_a_query_without_a_relevant_row_scores_one():
 
 def pair_weights(label, scores, truncation):
     """For each better and worse row: what a swap does to the NDCG, over the distance of their scores."""
-    order, gains = np.argsort(-scores, kind="stable"), 2**label - 1
+    order, gains = Ranking(Targets(label, query_starts=np.array([0, len(label)])), scores).order, 2**label - 1
     discounts = 1 / np.log2(np.arange(len(label)) + 2)
     best = (np.sort(gains)[::-1] * discounts)[:truncation].sum()
     for first, second in combinations(range(len(label)), 2):
