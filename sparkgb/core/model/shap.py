@@ -1,7 +1,7 @@
-"""Exact Shapley values of a model's scores, with absent features averaged out by the nodes' covers.
+"""Exact Shapley values of a model's scores, with absent features averaged out over the training rows.
 
 A leaf's share of the expected score is its value times a factor for each feature on its path: 1 or 0 if the
-feature is present (as the row agrees with the path or not), and the path's share of the cover if absent.
+feature is present (as the row agrees with the path or not), and the path's share of the weight if absent.
 The Shapley value of such a product is
 
     value x (agrees_j - share_j) x the integral over t from 0 to 1 of the product, for k other than j, of
@@ -11,6 +11,7 @@ The integrand is a polynomial, so a few Gauss-Legendre points give it exactly.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -26,12 +27,12 @@ class Explainer:
     def __init__(self, trees: Sequence[Tree], predictor: Predictor) -> None:
         self._predictor = predictor
         self.used = np.array(sorted({column for own in predictor.sources for column in own}), np.int64)
-        self._covers = [tree.cover for tree in trees]
+        self._covers = [tree.node_weights for tree in trees]
         self._bias = predictor.start.copy()
         outputs = predictor.values.shape[1]
-        for number, tree in enumerate(trees):
+        for number, (tree, cover) in enumerate(zip(trees, self._covers, strict=True)):
             first = number * outputs % len(self._bias)
-            shares = tree.cover / tree.cover[0] if tree.cover[0] else np.ones(1)
+            shares = cover / cover[0] if cover[0] else np.ones(1)
             self._bias[first : first + outputs] += tree.weight * (shares[:, None] * tree.value).sum(axis=0)
 
     def batches(self, features: Features, offset: np.ndarray | None) -> Iterator[np.ndarray]:
@@ -39,7 +40,6 @@ class Explainer:
         predictor = self._predictor
         shape = (len(self._bias), len(predictor.used) + 1)
         size = min(max(_RESULT_BYTES // (8 * shape[0] * shape[1]), 1), 1024)
-        rules = [np.polynomial.legendre.leggauss(max((depth + 1) // 2, 1)) for depth in range(31)]
         for first_row, matrix in predictor.matrices(features):
             for start in range(0, matrix.shape[1], size):
                 rows = np.ascontiguousarray(matrix[:, start : start + size])
@@ -48,8 +48,7 @@ class Explainer:
                 if offset is not None:
                     result[:, -1] += offset[first_row + start :][: rows.shape[1]]
                 for tree in np.flatnonzero(predictor.depths).tolist():
-                    points, weights = rules[predictor.depths[tree]]
-                    self._add_tree(rows, tree, (points / 2 + 0.5, weights / 2), result)
+                    self._add_tree(rows, tree, _rule(int(predictor.depths[tree])), result)
                 yield self._by_input(result).transpose(2, 0, 1)
 
     def _by_input(self, result: np.ndarray) -> np.ndarray:
@@ -73,6 +72,13 @@ class Explainer:
         path = (np.empty(depth, np.int64), np.empty(depth), np.empty((depth, rows.shape[1]), np.uint8))
         arrays = (splits, predictor.nodes[nodes, COLUMN].copy(), self._covers[tree], values)
         _add_leaves(arrays, predictor.turns(rows, tree), rule, path, np.empty(rows.shape[1]), result[first:])
+
+
+@cache
+def _rule(depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points between 0 and 1, and their weights."""
+    points, weights = np.polynomial.legendre.leggauss((depth + 1) // 2)
+    return points / 2 + 0.5, weights / 2
 
 
 @kernel

@@ -36,6 +36,17 @@ class Tree:
             node, depth = int(splits[(node - 1) // 2]), depth + 1
         return depth
 
+    @property
+    def node_weights(self) -> np.ndarray:
+        """By node, its training rows' weight, or its cover if the tree has no record of that."""
+        if self.leaf_weight is None or not self.leaf_weight.any():
+            return self.cover
+        # A leaf whose weight was rounded away must not make a share of 0 / 0.
+        weights = np.maximum(self.leaf_weight, self.leaf_weight.max() * 2.0**-70).tolist()
+        for place, node in reversed(list(enumerate(np.flatnonzero(self.feature >= 0).tolist()))):
+            weights[node] = weights[2 * place + 1] + weights[2 * place + 2]
+        return np.array(weights)
+
     def leaf_numbers(self) -> np.ndarray:
         """By node: the leaves counted from left to right, as MLlib counts them."""
         numbers, left, waiting, count = np.full(len(self.feature), -1), self.left.tolist(), [0], 0

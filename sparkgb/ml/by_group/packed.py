@@ -56,7 +56,7 @@ def size_of(arrays: Arrays) -> int:
 
 def for_scoring(arrays: Arrays, explains: bool) -> Arrays:
     """Without what a prediction does not read, which is more than half."""
-    unread = ("gain", "leaf_weight", *(() if explains else ("cover",)))
+    unread = ("gain", *(() if explains else ("cover", "leaf_weight")))
     return {name: array for name, array in arrays.items() if name not in unread}
 
 

@@ -4,6 +4,7 @@ import math
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -81,8 +82,11 @@ def expected_value(tree, row, present, node=0):
         return tree.weight * tree.value[node]
     if feature not in present:
         return (
-            sum(tree.cover[child] * expected_value(tree, row, present, child) for child in (left, left + 1))
-            / tree.cover[node]
+            sum(
+                tree.node_weights[child] * expected_value(tree, row, present, child)
+                for child in (left, left + 1)
+            )
+            / tree.node_weights[node]
         )
     value, goes_left = row[FEATURES[feature]], tree.missing_left[node]
     if node in tree.categories:
@@ -156,3 +160,15 @@ booster = Booster.from_json(open({str(SAVED / "model-1.json")!r}).read())
 print(booster.predict([[0.1, 1.0, 2, "town 3"]]).sum().round(9))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1.0\n"
+
+
+def test_the_bias_is_the_mean_score_of_the_training_rows():
+    table, weight = messy(3000), 1.0 + np.arange(3000) % 3
+    table = table.set_column(4, "label", [(table["label"].to_numpy() > 4) * 1.0]).append_column(
+        "weight", [weight]
+    )
+    booster = train(table, True, rounds=30, sample_rate=0.7)
+    mean = np.average(booster.scores(table), weights=weight)
+    assert booster.contributions(table.slice(0, 1))[0, -1] == pytest.approx(mean, abs=1e-9)
+    older = replace(booster, trees=tuple(replace(tree, leaf_weight=None) for tree in booster.trees))
+    assert older.contributions(table.slice(0, 1))[0, -1] > mean + 0.5  # which goes by the hessians
