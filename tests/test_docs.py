@@ -15,7 +15,7 @@ import pytest
 from pyspark.ml.param import Param, Params
 
 import sparkgb
-from sparkgb import plots
+from sparkgb import mlflow, plots
 from sparkgb.ml.evaluation.class_metrics import ClassificationSummary
 from sparkgb.ml.reporting import TrainingSummary
 from sparkgb.ml.views import TreeView
@@ -43,13 +43,22 @@ DESCRIBED = {
     "Booster": [sparkgb.Booster],
     "Loss": [sparkgb.Loss],
     "Plots": [plots],
+    "MLflow": [mlflow],
     "Bias and variance": [sparkgb],
     "The result": [sparkgb.BiasVariance],
     "Errors": [sparkgb],
     "Estimators": [sparkgb],
 }
 BOOSTER_INTERNALS = {"is_gradient_boosted", "schema", "class_labels", "trees", "problem", "predictor"}
-BOOSTER_INTERNALS |= {"statistics", "start_noise", "sources", "split_name", "calibration", "readout"}
+BOOSTER_INTERNALS |= {
+    "statistics",
+    "start_noise",
+    "sources",
+    "split_name",
+    "calibration",
+    "readout",
+    "explainer",
+}
 
 
 def examples(page, language):
@@ -82,12 +91,9 @@ def documented(heading):
 
 
 def public_names(owner):
-    if owner is sparkgb:
-        return set(sparkgb.__all__)
-    if owner is plots:
-        functions = inspect.getmembers(plots, inspect.isfunction)
-        names = [name for name, function in functions if function.__module__ == plots.__name__]
-    elif owner is ClassificationSummary:
+    if inspect.ismodule(owner):
+        return set(owner.__all__)
+    if owner is ClassificationSummary:
         names = dir(ClassificationSummary(Mock(), None))
     else:
         names = [*dir(owner), *getattr(owner, "__dataclass_fields__", ())]

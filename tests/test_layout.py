@@ -34,7 +34,7 @@ LAYERS = [
         "engines.resident",
         "engines",
     ),
-    *("ml.columns", "ml.params", "ml", "plots", "cli"),
+    *("ml.columns", "ml.params", "ml", "plots", "mlflow", "cli"),
 ]
 
 

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.losses.loss import CUSTOM
 from sparkgb.core.boost.losses.registry import LOSS_PARAMS, losses_with
-from sparkgb.core.boost.metrics.registry import METRICS, metric_named
+from sparkgb.core.boost.metrics.registry import metric_for
 from sparkgb.core.boost.settings import BOOSTING, FOREST, Settings
 from sparkgb.core.boost.training import Trained
 from sparkgb.core.boost.tuning import TUNED
@@ -30,7 +30,7 @@ from sparkgb.ml.grid import Grid
 from sparkgb.ml.model import TreeModel
 from sparkgb.ml.params.generated import TreeEstimatorParams
 from sparkgb.ml.persistence import Saved
-from sparkgb.ml.reporting import ProgressDisplay, TrainingSummary
+from sparkgb.ml.reporting import LISTENERS, ProgressDisplay, TrainingSummary
 
 Fitted = TypeVar("Fitted", bound=TreeModel)
 
@@ -51,7 +51,10 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         return fit_by_group(self, dataset, groupCols)
 
     def _fit(self, dataset: DataFrame) -> Fitted:
-        return next(Grid(dataset, [self._resolved(dataset)]))[1]
+        model = next(Grid(dataset, [self._resolved(dataset)]))[1]
+        for listener in LISTENERS:
+            listener(model)
+        return model
 
     def _resolved(self, frame: DataFrame) -> Self:
         """With what it inherits set."""
@@ -106,9 +109,7 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         if settings.loss == CUSTOM:
             raise InputError("lossType was a Loss of your own, whose code is not saved; set it again")
         for name in settings.metrics:
-            if self._task not in metric_named(name)[0].tasks:
-                suitable = ", ".join(own for own, kind in METRICS.items() if self._task in kind.tasks)
-                raise InputError(f"evalMetric must be one of {suitable} here, not {name!r}")
+            metric_for(name, self._task, "evalMetric")
         for name in ("groupCol", "censorCol"):
             if self.hasParam(name) and not self._optional(name):
                 raise InputError(f"{type(self).__name__} needs {name}")

@@ -18,18 +18,21 @@ from pyspark.sql import functions as F
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.packing import Arrays
+from sparkgb.core.boost.losses.custom import as_objective
+from sparkgb.core.boost.losses.loss import Loss
+from sparkgb.core.boost.losses.objective import Objective
+from sparkgb.core.boost.losses.registry import rebuild
 from sparkgb.core.calibrating import calibrated, check_calibratable
 from sparkgb.core.data.classes import Label
 from sparkgb.core.data.matching import check_label_levels
 from sparkgb.core.data.raw_blocks import Source
-from sparkgb.core.data.roles import CENSOR, LABEL, WEIGHT
-from sparkgb.core.data.schema import Problem
-from sparkgb.core.model.booster import Booster
-from sparkgb.core.model.shap import Explainer
+from sparkgb.core.data.roles import CENSOR, GROUP, LABEL, WEIGHT
+from sparkgb.core.model.booster import RANKING, Booster, pointed
 from sparkgb.engines.dataset import Dataset
 from sparkgb.engines.options import Options
 from sparkgb.ml import columns, views
 from sparkgb.ml.columns import Inputs, Selected
+from sparkgb.ml.explaining import importances
 from sparkgb.ml.outputs import Outputs, class_outputs
 from sparkgb.ml.params.generated import ClassModelParams, TreeModelParams
 from sparkgb.ml.persistence import Saved
@@ -37,6 +40,8 @@ from sparkgb.ml.reporting import TrainingSummary
 from sparkgb.ml.udfs import Apply, as_rows, struct_udf
 
 WIDEST_DENSE_CONTRIBUTIONS = 2048
+
+_MOST_NAMED_CONTRIBUTIONS = 2**16
 
 # Each has a name (None or "" to leave it out), a value and ML metadata.
 NewColumns = list[tuple[str | None, Column, dict[str, Any]]]
@@ -56,13 +61,12 @@ class TreeModel(Model, TreeModelParams, Saved):
     @property
     def booster(self) -> Booster:
         """The trees, which predict without Spark. They read the columns that `transform` reads."""
-        trained = self._booster
-        names, offset = trained.schema.names, self._optional("offsetCol") or None
-        if trained.schema.kinds and (listed := self.getFeaturesCols()):
-            names = columns.in_trained_order(tuple(listed), trained.schema)
-        if (names, offset) != (self._pointed.schema.names, self._pointed.offset_column):
-            problem = replace(trained.problem or Problem(), offset_column=offset)
-            self._pointed = replace(trained, schema=replace(trained.schema, names=names), problem=problem)
+        found = pointed(self._booster, self.getFeaturesCols(), self._optional("offsetCol"))
+        if (found.schema.names, found.offset_column) != (
+            self._pointed.schema.names,
+            self._pointed.offset_column,
+        ):
+            self._pointed = found  # and else the last one stays, which may have its predictor ready
         return self._pointed
 
     @property
@@ -115,6 +119,27 @@ class TreeModel(Model, TreeModelParams, Saved):
         ranked = sorted(self._booster.importances(kind).items(), key=lambda item: -item[1])
         return {self._booster.schema.name(feature): share for feature, share in ranked}
 
+    def shapImportances(self, dataset: DataFrame) -> dict[str, float]:
+        """By name, the features' mean absolute SHAP values over these rows, largest first."""
+        roles = {WEIGHT: self._weight_in(dataset)}
+        inputs, source = columns.with_roles(dataset, *self._inputs(dataset, with_offset=False), roles)
+        return importances.by_shap(self.booster, selected(dataset, inputs), source)
+
+    def permutationImportances(
+        self, dataset: DataFrame, metric: str | None = None, seed: int = 0
+    ) -> dict[str, float]:
+        """By name, how much worse an evalMetric gets on these rows if a feature is shuffled."""
+        roles = {GROUP: self._optional("groupCol"), CENSOR: self._optional("censorCol")}
+        inputs, source = columns.with_roles(
+            dataset, *self._labelled_inputs(dataset, self._weight_in(dataset)), roles
+        )
+        if self._booster.task == RANKING and not roles[GROUP]:
+            raise InputError("this needs the queries: model.set(model.groupCol, name)")
+        name = metric or ("ndcg@10" if roles[GROUP] else "loss")
+        return importances.by_permutation(
+            self.booster, self._loss, selected(dataset, inputs), source, name, seed
+        )
+
     def calibrate(self, dataset: DataFrame) -> Self:
         """A new model whose probabilities or quantiles hold on these rows, which must be new to it."""
         check_calibratable(self._booster)
@@ -151,7 +176,7 @@ class TreeModel(Model, TreeModelParams, Saved):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         inputs, source = self._inputs(dataset)
         apply = partial(struct_udf, dataset.sparkSession, inputs)
-        return with_columns(dataset, self._new_columns(Outputs(self._booster, source), apply))
+        return with_columns(dataset, self._new_columns(Outputs(self.booster, source), apply))
 
     def _new_columns(self, outputs: Outputs, apply: Apply) -> NewColumns:
         new = self._predictions(outputs, apply)
@@ -162,6 +187,8 @@ class TreeModel(Model, TreeModelParams, Saved):
             )
         if self.getContributionsCol():
             new.append((self.getContributionsCol(), *self._contributions(outputs, apply)))
+        if self.getReasonsCol():
+            new.append((self.getReasonsCol(), self._reasons(outputs, apply), {}))
         return new
 
     def _predictions(self, outputs: Outputs, apply: Apply) -> NewColumns:
@@ -193,6 +220,14 @@ class TreeModel(Model, TreeModelParams, Saved):
         name = self.getWeightCol()
         return name if name and columns.has(frame, name) else None
 
+    def _loss(self) -> Objective:
+        loss = rebuild(self._booster.loss) or self._optional("lossType")
+        if not isinstance(loss, Loss):
+            raise InputError(
+                "this needs the Loss that the model was trained with: model.set(model.lossType, YourLoss())"
+            )
+        return as_objective(loss)
+
     def _with_booster(self, booster: Booster) -> Self:
         self._booster = self._pointed = booster
         return self
@@ -210,18 +245,28 @@ class TreeModel(Model, TreeModelParams, Saved):
 
     def _contributions(self, outputs: Outputs, apply: Apply) -> tuple[Column, dict[str, Any]]:
         size = (self.numFeatures + 1) * len(self._booster.start)
-        as_sparse = size > WIDEST_DENSE_CONTRIBUTIONS
-        compute = partial(
-            outputs.contributions, Explainer(self._booster.trees, self._booster.predictor), as_sparse
-        )
+        as_sparse, described = size > WIDEST_DENSE_CONTRIBUTIONS, dict[str, Any](num_attrs=size)
+        if not as_sparse or (self._booster.schema.names and size <= _MOST_NAMED_CONTRIBUTIONS):
+            names = views.contribution_names(self.booster)
+            described["attrs"] = {
+                "numeric": [{"idx": place, "name": name} for place, name in enumerate(names)]
+            }
+        compute = partial(outputs.contributions, self._booster.explainer, as_sparse)
         if not as_sparse:
             dense = apply(compute, {"values": "doubles"})["values"]
-            return array_to_vector(dense), {"num_attrs": size}
-        found = apply(compute, {"indices": "ints", "values": "doubles"})
+            return array_to_vector(dense), described
+        found = apply(compute, {"size": "long", "indices": "ints", "values": "doubles"})
         to_vector = F.udf(
-            lambda row: SparseVector(size, row.indices, row.values), VectorUDT(), useArrow=False
+            lambda row: SparseVector(row.size, row.indices, row.values), VectorUDT(), useArrow=False
         )
-        return to_vector(found), {"num_attrs": size}
+        return to_vector(found), described
+
+    def _reasons(self, outputs: Outputs, apply: Apply) -> Column:
+        explainer = self._booster.explainer
+        results = {"features": "strings", "values": "strings", "contributions": "doubles"}
+        found = apply(partial(outputs.reasons, explainer, self.getNumReasons()), results)
+        zipped = F.arrays_zip(*(found[name] for name in results))
+        return zipped.cast("array<struct<feature: string, value: string, contribution: double>>")
 
     def _saved_state(self) -> tuple[dict[str, Any], Booster | None]:
         summary = self._summary and self._summary.to_dict()
@@ -319,6 +364,10 @@ class TreeClassificationModel(TreeModel, ClassModelParams, ProbabilisticClassifi
                 (self.getPredictedLabelCol(), label.cast(self._label_type) if is_number else label, {})
             )
         return new
+
+
+def selected(frame: DataFrame, inputs: Selected) -> DataFrame:
+    return frame.select(*(value.alias(name) for name, value in inputs.items()))
 
 
 def with_columns(frame: DataFrame, new: NewColumns) -> DataFrame:

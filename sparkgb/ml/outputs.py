@@ -15,6 +15,7 @@ from sparkgb.core.grow.gradients import Terms
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.shap import Explainer
+from sparkgb.ml.explaining.reasons import top_reasons
 
 Columns = dict[str, pa.Array]
 
@@ -88,16 +89,20 @@ class Outputs:
             if as_sparse:
                 ends = np.cumsum([0, *np.count_nonzero(batch, axis=1)]).astype(np.int32)
                 indices = places.reshape(-1)[np.nonzero(batch)[1]].astype(np.int32)
-                parts.append([pa.ListArray.from_arrays(ends, flat) for flat in (indices, batch[batch != 0])])
+                lists = [pa.ListArray.from_arrays(ends, flat) for flat in (indices, batch[batch != 0])]
+                parts.append([pa.array(np.full(len(batch), places.max() + 1)), *lists])
             else:
                 dense = np.zeros((len(batch), places.max() + 1))
                 dense[:, places.reshape(-1)] = batch
                 parts.append([_to_arrow(dense)])
-        names = ("indices", "values") if as_sparse else ("values",)
+        names = ("size", "indices", "values") if as_sparse else ("values",)
         return {
             name: pa.concat_arrays(list(part))
             for name, part in zip(names, zip(*parts, strict=True), strict=True)
         }
+
+    def reasons(self, explainer: Explainer, count: int, columns: Columns) -> Columns:
+        return top_reasons(self._booster, explainer, count, *self._read(columns))
 
     def residuals(self, loss: Objective, columns: Columns) -> Columns:
         label = self._encoded(read_label(columns, self._source))

@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 
 import sparkgb
 from sparkgb.core.base.errors import ModelFormatError
+from sparkgb.core.base.folders import Folder
 from sparkgb.core.model import stage_format
 from sparkgb.core.model.booster import Booster
 from sparkgb.engines.spark import folders
@@ -36,9 +37,25 @@ class Saved(MLReadable, MLWritable):
         return cls()
 
 
+def as_saved(stage: Any, spark_version: str) -> stage_format.Stage:
+    state, booster = stage._saved_state()
+    owner = next(kind for kind in type(stage).__mro__ if kind.__module__.startswith("sparkgb."))
+    metadata = {
+        "class": f"sparkgb.{owner.__name__}",
+        "timestamp": round(time.time() * 1000),
+        "sparkVersion": spark_version,
+        "uid": stage.uid,
+        **stage._saved_params(),
+    }
+    return stage_format.Stage(metadata, state, booster.to_json() if booster else None)
+
+
 def load_stage(spark: SparkSession, path: str, kind: Any = None) -> Any:
     """The stage at `path`, as a `kind` or else as whichever of our classes saved it."""
-    folder = folders.for_saves(spark, path)
+    return read_stage(folders.for_saves(spark, path), path, kind)
+
+
+def read_stage(folder: Folder, path: str, kind: Any = None) -> Any:
     try:
         metadata, state, booster = stage_format.read(folder)
         kind = kind or class_named(metadata["class"])
@@ -66,17 +83,8 @@ class _Writer(MLWriter):
         self._stage = stage
 
     def save(self, path: str) -> None:
-        stage, spark = self._stage, self.sparkSession
-        state, booster = stage._saved_state()
-        owner = next(kind for kind in type(stage).__mro__ if kind.__module__.startswith("sparkgb."))
-        metadata = {
-            "class": f"sparkgb.{owner.__name__}",
-            "timestamp": round(time.time() * 1000),
-            "sparkVersion": spark.version,
-            "uid": stage.uid,
-            **stage._saved_params(),
-        }
-        saved = stage_format.Stage(metadata, state, booster.to_json() if booster else None)
+        spark = self.sparkSession
+        saved = as_saved(self._stage, spark.version)
         stage_format.write(folders.for_saves(spark, str(path)), saved, self.shouldOverwrite)
 
 

@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -14,6 +14,8 @@ from sparkgb.core.boost.progress import Progress
 _SECONDS_BETWEEN_LINES = 15
 
 logger = logging.getLogger("sparkgb")
+
+LISTENERS: list[Callable[[Any], None]] = []  # each is called with the model of every `fit`
 
 
 @dataclass(frozen=True)

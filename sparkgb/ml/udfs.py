@@ -19,6 +19,7 @@ _TYPES: dict[str, tuple[T.DataType, pa.DataType]] = {
     "long": (T.LongType(), pa.int64()),
     "double": (T.DoubleType(), pa.float64()),
     "ints": (T.ArrayType(T.IntegerType()), pa.list_(pa.int32())),
+    "strings": (T.ArrayType(T.StringType()), pa.list_(pa.string())),
     "doubles": (T.ArrayType(T.DoubleType()), pa.list_(pa.float64())),
 }
 

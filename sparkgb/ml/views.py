@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.data import tables
+from sparkgb.core.data.classes import Label
 from sparkgb.core.data.features import Features, Sparse, from_numbers
 from sparkgb.core.data.schema import Schema
 from sparkgb.core.model.booster import Booster
@@ -37,6 +38,30 @@ def one_row(value: Any, schema: Schema) -> Any:
 
 def features_of(value: Any, schema: Schema) -> Features:
     return tables.read(one_row(value, schema), schema).features
+
+
+def score_names(booster: Booster) -> list[str]:
+    """Of the classes or the quantiles that have scores."""
+    if classes := booster.class_labels:
+        return [spelt_class(booster, classes.labels[place]) for place in classes.present]
+    return [f"{level:g}" for level in booster.readout.levels]
+
+
+def spelt_class(booster: Booster, label: Label) -> str:
+    if not isinstance(label, float):
+        return str(label)
+    levels = booster.schema.label_levels
+    return levels[int(label)] if 0 <= label < len(levels) else f"{label:g}"
+
+
+def contribution_names(booster: Booster) -> list[str]:
+    """Such as "age" and "(bias)", or with several scores "setosa: age"."""
+    names = [*map(booster.schema.name, range(booster.schema.width)), "(bias)"]
+    return (
+        [f"{score}: {name}" for score in score_names(booster) for name in names]
+        if booster.start[1:]
+        else names
+    )
 
 
 def standing_alone(booster: Booster, index: int) -> Tree:
@@ -115,20 +140,20 @@ class TreeView:
         return f"TreeView: depth={self.depth}, numNodes={self.numNodes}, numFeatures={self.numFeatures}"
 
 
-def condition(tree: Tree, node: int, goes_left: bool, most_words: int | None = None) -> str:
+def condition(
+    tree: Tree,
+    node: int,
+    goes_left: bool,
+    spell_words: Callable[[list[str]], str] = ",".join,
+    spell_number: Callable[[float], str] = repr,
+) -> str:
     """What holds of a feature on one side of a split, such as "<= 2.5 or missing"."""
     has_missing = goes_left == tree.missing_left[node]
     if node in tree.categories:
-        words = sorted(tree.categories[node])
-        shown = (
-            words
-            if most_words is None or len(words) <= most_words
-            else [*words[:most_words], f"{len(words) - most_words} more"]
-        )
-        return f"{'not in' if has_missing else 'in'} {{{','.join(shown)}}}"
+        return f"{'not in' if has_missing else 'in'} {{{spell_words(sorted(tree.categories[node]))}}}"
     if tree.threshold[node] == np.inf:
         return "is missing" if has_missing else "is not missing"
-    threshold = repr(float(tree.threshold[node])) if most_words is None else f"{tree.threshold[node]:.6g}"
+    threshold = spell_number(float(tree.threshold[node]))
     return f"{'<=' if goes_left else '>'} {threshold}{' or missing' * bool(has_missing)}"
 
 

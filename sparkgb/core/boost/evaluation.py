@@ -39,13 +39,13 @@ class Evaluate(Request[Evaluation]):
         self,
         gradients: Gradients,
         rules: Rules,
-        weight: Fraction,
+        weights: tuple[Fraction, Fraction],
         metrics: tuple[Metric, ...],
         last: Trees | None,
     ) -> None:
-        """The `last` trees are in the scores already."""
+        """The `last` trees are in the scores already. `weights` are of training and of validation."""
         self._last, self._leaves = last, len(last.leaves) if last else 0
-        self._gradients, self._weight, self._metrics = gradients, weight, metrics
+        self._gradients, self._weights, self._metrics = gradients, weights, metrics
         self._row_weight, self._sums_squares = rules.row_weight, rules.needs_chance_gain
         self.likely_next = SumHistograms.of_roots(gradients, rules.layout.bins)
         self.answer_bytes = 8192 + 8 * self._leaves + sum(metric.new_sums().nbytes for metric in metrics)
@@ -69,7 +69,7 @@ class Evaluate(Request[Evaluation]):
     def finish(self, answer: Arrays) -> Evaluation:
         sums = answer["sums"]
         queries, held_queries = (exact.as_fraction(own) if own.any() else None for own in sums[_QUERIES:])
-        objective = exact.as_float(sums[_LOSS], queries or self._weight)
+        objective = exact.as_float(sums[_LOSS], queries or self._weights[0])
         residual, hessian, square = (exact.as_float(sums[place]) for place in (_RESIDUAL, _HESSIAN, _SQUARE))
         for name, total in (("gradient", residual), ("hessian", hessian), ("value", objective)):
             if math.isnan(total):
@@ -78,7 +78,7 @@ class Evaluate(Request[Evaluation]):
                     f"{self._gradients.round} rounds; check the labels and offsets, or lower stepSize"
                 )
         metrics = tuple(
-            metric.result(answer[f"metric{place}"], held_queries or metric.validation.weight)
+            metric.result(answer[f"metric{place}"], held_queries or self._weights[1])
             for place, metric in enumerate(self._metrics)
         )
         totals = GradientTotals(residual, hessian, 0.0 if math.isnan(square) else square)

@@ -104,7 +104,7 @@ class Fit:
         step = loss.step(self.chosen, rows, rules.directions)
         if settings.max_step:
             step = CappedStep(step.size, step, settings.max_step)
-        plan = Plan(gradients, rules, step, metrics, info.weight)
+        plan = Plan(gradients, rules, step, metrics, info.weight, self._validation_weight)
         stopping = Stopping(
             rounds=loss.rounds(settings.rounds, rows),
             patience=self.chosen.patience,
@@ -183,7 +183,6 @@ class Fit:
             readout=self._before.readout,
             label=self._prepared.source.names[LABEL],
             base_score=self._before.start[0],
-            weight=self._validation_weight,
             unknown_share=self._unknown_share,
             weight_scale=gradients.total_weight_scale,
         )

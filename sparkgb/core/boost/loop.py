@@ -24,13 +24,16 @@ class Plan:
     step: Step
     metrics: tuple[Metric, ...]
     weight: Fraction  # of the training rows
+    validation_weight: Fraction  # of those whose class the model knows
 
 
 def boost(rows: Rows, plan: Plan, progress: Progress, on_report: Callable[[Report], None]) -> None:
     """Carry `progress` on to its end. It starts at F_0, or wherever an earlier attempt was cut off."""
 
     def evaluate(gradients: Gradients, last: Trees | None) -> Evaluation:
-        return rows.reduce(Evaluate(gradients, plan.rules, plan.weight, plan.metrics, last))
+        return rows.reduce(
+            Evaluate(gradients, plan.rules, (plan.weight, plan.validation_weight), plan.metrics, last)
+        )
 
     def record(report: Report) -> None:
         progress.record(report)

@@ -1,6 +1,7 @@
 """Raw feature values, and how Arrow columns and NumPy matrices become them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -45,6 +46,15 @@ class Sparse(NamedTuple):
         ends, entries = take_runs(self.ends, rows)
         return Sparse(ends, self.indices[entries], self.values[entries])
 
+    def with_column(self, index: int, values: np.ndarray) -> "Sparse":
+        """With an entry at that index in every row."""
+        rows, is_kept = np.arange(len(values)), self.indices != index
+        owners, indices = self.row_of_entries()[is_kept], self.indices[is_kept]
+        ends = np.searchsorted(owners, np.arange(len(self.ends)))
+        at = ends[:-1] + np.bincount(owners[indices < index], minlength=len(rows))
+        ends[1:] += rows + 1
+        return Sparse(ends, np.insert(indices, at, index), np.insert(self.values[is_kept], at, values))
+
 
 def take_runs(ends: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For some of the compressed rows that `ends` bounds: their own ends, and the places of their entries."""
@@ -72,6 +82,33 @@ class Features:
             wanted = features[place] == self.numbers.indices
             matrix[place[wanted], self.numbers.row_of_entries()[wanted]] = self.numbers.values[wanted]
         return matrix
+
+    def column(self, feature: int) -> np.ndarray:
+        return self.columns(np.array([feature]))[0]
+
+    @contextmanager
+    def replaced(self, feature: int, values: np.ndarray | Text) -> Iterator[None]:
+        """Within this, one feature has other values. A wide matrix is not copied for it."""
+        numbers, text, before = self.numbers, self.text, self.column(feature)
+        if isinstance(values, Text):
+            self.text = text | {feature: values}
+        elif isinstance(numbers, Sparse):
+            self.numbers = numbers.with_column(feature, values)
+        else:
+            numbers[feature] = values
+        try:
+            yield
+        finally:
+            self.numbers, self.text = numbers, text
+            if not isinstance(numbers, Sparse):
+                numbers[feature] = before
+
+    def reordered(self, feature: int, rows: np.ndarray) -> AbstractContextManager[None]:
+        """The same, with the values that the feature has in these rows."""
+        text = self.text.get(feature)
+        return self.replaced(
+            feature, Text(text.codes[rows], text.words) if text else self.column(feature)[rows]
+        )
 
     def take(self, rows: np.ndarray) -> "Features":
         sparse = self.numbers if isinstance(self.numbers, Sparse) else None

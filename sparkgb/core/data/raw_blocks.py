@@ -108,9 +108,11 @@ def narrowed(values: np.ndarray) -> np.ndarray:
     return narrow if ((narrow == values) | np.isnan(narrow)).all() else values
 
 
-def read_raw_blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[RawBlock]:
+def read_raw_blocks(
+    batches: Iterable[pa.RecordBatch], source: Source, most_bytes: int = 0
+) -> Iterator[RawBlock]:
     """Check the rows and regroup them. Rows of weight zero are as good as absent, and end here."""
-    for table in _regroup(batches, source):
+    for table in _regroup(batches, source, most_bytes or RAW_BLOCK_BYTES):
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         raw = _read(columns, source)
         kept = np.ones(len(table), bool) if raw.weight is None else raw.weight > 0
@@ -126,9 +128,9 @@ def read_raw_blocks(batches: Iterable[pa.RecordBatch], source: Source) -> Iterat
                 yield raw.take(rows, is_validation)
 
 
-def _regroup(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.Table]:
+def _regroup(batches: Iterable[pa.RecordBatch], source: Source, most_bytes: int) -> Iterator[pa.Table]:
     waiting: list[pa.RecordBatch] = []
-    room = RAW_BLOCK_BYTES
+    room = most_bytes
     for batch in batches:
         if not len(batch):
             continue
@@ -142,7 +144,7 @@ def _regroup(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[pa.T
             room -= rows * row_bytes
             if room <= 0:
                 yield pa.Table.from_batches(waiting)
-                waiting, room = [], RAW_BLOCK_BYTES
+                waiting, room = [], most_bytes
     if waiting:
         yield pa.Table.from_batches(waiting)
 

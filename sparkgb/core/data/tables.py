@@ -1,6 +1,7 @@
 """Reads what a user hands to a Booster: a matrix by position, or a pandas or Arrow table by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.data.features import Features, Sparse, as_numbers, from_columns, from_numbers, kind_of
 from sparkgb.core.data.names import Names, paths
-from sparkgb.core.data.schema import BOOLEAN, NUMBER, Schema
+from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Schema
 
 
 class Reading(NamedTuple):
@@ -47,10 +48,13 @@ def with_names(x: Any, schema: Schema) -> Any:
     """Rows that name their values, as a table. Anything else stays as it is."""
     if isinstance(x, np.ndarray) and x.dtype.names:
         return pa.table({name: x[name] for name in x.dtype.names})
+    if isinstance(x, Mapping) and not is_record(x):
+        if len(set(map(len, x.values()))) > 1:
+            raise InputError("the columns must all have the same length")
+        return _Columns(x)
+    x = [x] if isinstance(x, Mapping) else x
     if not isinstance(x, list | tuple) or not x or (first := _named(x[0])) is None:
         return x
-    import pandas as pd  # here, since workers that never need it stay smaller
-
     rows, zoned = list(map(_named, x)), {schema.name(feature).lower() for feature in schema.time_zones}
     if any(row is None or row.keys() != first.keys() for row in rows):
         raise InputError("the rows must all have the same names")
@@ -58,7 +62,31 @@ def with_names(x: Any, schema: Schema) -> Any:
     for name in first:
         if str(name).lower() in zoned:
             columns[name] = list(map(as_moment, columns[name]))
-    return pd.DataFrame({name: pd.Series(values, dtype=object) for name, values in columns.items()})
+    return _Columns(columns)
+
+
+def is_record(x: Any) -> bool:
+    """Whether it is a dict of one row's values, and not one of columns."""
+    if not isinstance(x, Mapping):
+        return False
+    if x.keys() == {"features"} and np.ndim(x["features"]) == 1:
+        return not any(hasattr(value, "__len__") for value in x["features"][:1])
+    return not x or not all(
+        hasattr(own, "__len__") and not isinstance(own, str | Mapping) for own in x.values()
+    )
+
+
+class _Columns:
+    """A table of lists. Only those that a model reads are ever converted."""
+
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        self.columns, self._by_name = list(columns), columns
+
+    def __getitem__(self, name: Any) -> Any:
+        return self._by_name[name]
+
+    def __len__(self) -> int:
+        return len(self._by_name[self.columns[0]]) if self.columns else 0
 
 
 def as_moment(value: Any) -> Any:
@@ -75,13 +103,17 @@ def _named(row: Any) -> dict[Any, Any] | None:
     return dict(row.items()) if hasattr(row, "items") else None
 
 
+def column_of(x: Any, name: str, role: str) -> pa.Array | None:
+    """None if `x` has no such column, or is no table."""
+    column = _Table(x).find(name, role) if hasattr(x, "columns") else None
+    return None if column is None else _to_arrow(column, name)
+
+
 def read_offsets(x: Any, name: str) -> np.ndarray:
-    column = _Table(x).find(name, "offset") if hasattr(x, "columns") else None
-    if column is None:
+    if (array := column_of(x, name, "offset")) is None:
         raise InputError(
             f"offset column {name!r} is missing; the model was trained with it, so pass offset=, or offset=0"
         )
-    array = _to_arrow(column, name)
     if kind_of(array.type, name) not in (NUMBER, BOOLEAN, None):
         raise InputError(f"offset column {name!r} is of type {array.type}, but must be numeric")
     offsets = as_numbers(array)
@@ -170,10 +202,16 @@ def _from_columns(columns: Sequence[Any], schema: Schema) -> Reading:
         for column in columns
     ):
         return _from_numbers(_joined_sparse(columns), schema)
-    arrays, later = {}, {}
+    arrays, later, plain = {}, {}, {}
     for feature, column in enumerate(columns):
-        name = schema.name(feature)
+        name, kind = schema.name(feature), schema.kinds[feature] if schema.kinds else NUMBER
+        is_one_number = type(column) is list and len(column) == 1 and type(column[0]) in (float, int)
+        if is_one_number and kind == NUMBER and feature not in schema.categorical:
+            plain[feature] = float(column[0])  # a record's numbers, for which Arrow's calls are the main cost
+            continue
         array = _to_arrow(column, name)
+        if kind in (DATE, TIMESTAMP) and array.null_count < len(array) and kind_of(array.type, name) == TEXT:
+            array = _parsed_times(array, name)
         schema.check_kind(feature, kind_of(array.type, name) if array.null_count < len(array) else None, name)
         if schema.kinds and feature in schema.categorical and pa.types.is_floating(array.type):
             _check_exact(array, name)
@@ -183,11 +221,20 @@ def _from_columns(columns: Sequence[Any], schema: Schema) -> Reading:
             if other != array:
                 later[feature] = other
         arrays[feature] = array
+    grouped = {tuple(plain): pa.array([list(plain.values())])} if plain else {}
     alternatives = {
-        feature: from_columns(arrays | {feature: other}, schema.categorical)
+        feature: from_columns(arrays | {feature: other}, schema.categorical, grouped)
         for feature, other in later.items()
     }
-    return Reading(from_columns(arrays, schema.categorical), alternatives)
+    return Reading(from_columns(arrays, schema.categorical, grouped), alternatives)
+
+
+def _parsed_times(texts: pa.Array, name: str) -> pa.Array:
+    """JSON has no type for them."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(pa.timestamp("us", zone))
+    raise InputError(f"column {name!r} is of type text, and not all ISO dates or times such as 2024-01-31")
 
 
 def _is_sparse(column: Any) -> bool:

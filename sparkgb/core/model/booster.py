@@ -1,6 +1,7 @@
 """The trained model. It needs no Spark."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,15 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparkgb.core.base.errors import InputError
+from sparkgb.core.base.errors import InputError, ModelFormatError
 from sparkgb.core.data import tables
 from sparkgb.core.data.classes import Label
 from sparkgb.core.data.features import Features
-from sparkgb.core.model import model_format
+from sparkgb.core.data.renaming import in_trained_order
+from sparkgb.core.data.schema import Problem
+from sparkgb.core.model import model_format, saved
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.predictor import Predictor
 from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.shap import Explainer
+from sparkgb.core.model.stage_format import Stage
 
 VOTES, BAGGED_MEAN, BAGGED_SHARES = "adaboost", "baggedMean", "baggedShares"  # losses of AdaBoost and forests
 LAMBDARANK = "lambdarank"
@@ -29,6 +33,7 @@ class Booster(ModelData):
     """A row's raw score F is `start`, plus its offset, plus each tree's weight times its leaf's value.
 
     `x` below is a NumPy or SciPy matrix (read by position), or a pandas DataFrame or Arrow table (by name).
+    A dict is one record, and its result has no axis of rows.
     A model that was trained with an offset needs one: as `offset`, or else as that column of the table.
     """
 
@@ -77,6 +82,10 @@ class Booster(ModelData):
     def predictor(self) -> Predictor:
         return Predictor(self.trees, self.start, self.statistics, self.schema.width)
 
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.trees, self.predictor)
+
     @property
     def readout(self) -> Readout:
         return Readout(self.link, self.loss, self.calibration)
@@ -102,39 +111,39 @@ class Booster(ModelData):
             return self
         return replace(self, trees=self.trees[: rounds * self.trees_per_round], calibration=None)
 
-    def predict(self, x: Any, offset: ArrayLike | None = None) -> np.ndarray:
+    def predict(self, x: Any, offset: ArrayLike | None = None) -> Any:
         """Values for regression, or a rows x classes matrix of probabilities."""
         scores = self.predictor.scores(*self._read(x, offset))
         if self.class_labels is None:
-            return self.readout.values(scores)
-        return self.class_labels.spread(self.readout.probabilities(scores), absent=0.0)
+            return _for(x, self.readout.values(scores))
+        return _for(x, self.class_labels.spread(self.readout.probabilities(scores), absent=0.0))
 
     def quantiles(
         self, x: Any, probabilities: Sequence[float] | None = None, offset: ArrayLike | None = None
     ) -> np.ndarray:
         """As rows x quantiles: those that were fitted, or for a survival model any."""
-        return self.readout.quantiles(self.predictor.scores(*self._read(x, offset)), probabilities).T
+        return _for(x, self.readout.quantiles(self.predictor.scores(*self._read(x, offset)), probabilities).T)
 
     def survival(self, x: Any, times: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
         """A survival model's chance of no event up to each time, as rows x times."""
         scores = self.predictor.scores(*self._read(x, offset))
-        return self.readout.survival(scores, np.asarray(times, np.float64).reshape(-1, 1)).T
+        return _for(x, self.readout.survival(scores, np.asarray(times, np.float64).reshape(-1, 1)).T)
 
-    def scores(self, x: Any, offset: ArrayLike | None = None) -> np.ndarray:
+    def scores(self, x: Any, offset: ArrayLike | None = None) -> Any:
         """F: one number a row, or rows x the quantiles or the classes that occurred in training."""
         scores = self.predictor.scores(*self._read(x, offset))
-        return scores[0] if len(scores) == 1 else scores.T
+        return _for(x, scores[0] if len(scores) == 1 else scores.T)
 
     def contributions(self, x: Any, offset: ArrayLike | None = None) -> np.ndarray:
         """SHAP values in units of F, as rows x (scores x) features, with the bias last."""
         features, offsets = self._read(x, offset)
         result = np.zeros((features.rows, len(self.start), self.schema.width + 1))
-        explainer = Explainer(self.trees, self.predictor)
+        explainer = self.explainer
         places, start = np.append(explainer.used, self.schema.width), 0
         for batch in explainer.batches(features, offsets):
             result[start : start + len(batch), :, places] = batch
             start += len(batch)
-        return result[:, 0] if len(self.start) == 1 else result
+        return _for(x, result[:, 0] if len(self.start) == 1 else result)
 
     def importances(self, kind: str = "gain") -> dict[int, float]:
         """For each feature that is split on, its share of all splits' "gain" or "count".
@@ -162,6 +171,19 @@ class Booster(ModelData):
     def from_json(text: str) -> "Booster":
         return Booster(**model_format.read(text))
 
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Booster":
+        """From a local folder that `model.save` or `sparkgb train` wrote, or a file of `to_json()`."""
+        found = saved.local_path(path)
+        try:
+            return (
+                Booster.from_json(found.read_text("utf-8-sig"))
+                if found.is_file()
+                else of_stage(saved.read_stage(found))
+            )
+        except (ModelFormatError, UnicodeDecodeError) as error:
+            raise ModelFormatError(f"{path}: {error}") from None
+
     def _read(self, x: Any, offset: ArrayLike | None) -> tuple[Features, np.ndarray | None]:
         x = tables.with_names(x, self.schema)
         features, alternatives = tables.read(x, self.schema)
@@ -179,3 +201,25 @@ class Booster(ModelData):
                 f"offset must be one finite number, or one for each of the {features.rows:,} rows"
             )
         return features, np.broadcast_to(offsets, features.rows)
+
+
+def pointed(booster: Booster, features: Sequence[str] | None, offset: str | None) -> Booster:
+    """The same trees, reading the columns that a model's featuresCols and offsetCol name now."""
+    schema = booster.schema
+    names = in_trained_order(tuple(features), schema) if features and schema.kinds else schema.names
+    if (names, offset or None) == (schema.names, booster.offset_column):
+        return booster
+    problem = replace(booster.problem or Problem(), offset_column=offset or None)
+    return replace(booster, schema=replace(schema, names=names), problem=problem)
+
+
+def of_stage(stage: Stage) -> Booster:
+    assert stage.booster is not None
+    params = stage.metadata["paramMap"]
+    return pointed(Booster.from_json(stage.booster), params.get("featuresCols"), params.get("offsetCol"))
+
+
+def _for(x: Any, by_row: np.ndarray) -> Any:
+    if not tables.is_record(x):
+        return by_row
+    return by_row[0] if by_row.ndim > 1 else float(by_row[0])

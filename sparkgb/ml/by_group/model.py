@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from sparkgb.core.base.documents import all_are, open_document, require
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.model.booster import Booster
+from sparkgb.core.model.shap import Explainer
 from sparkgb.ml.by_group import packed
 from sparkgb.ml.by_group.keys import KEY, Key, Keys
 from sparkgb.ml.by_group.members import Member
@@ -95,7 +96,7 @@ class GroupedModel(Model, CheckedParams, Saved):
             return Shelf(spark, [packed.for_scoring(self._members[own].booster, explains) for own in order])
 
         def apply(compute: Any, results: dict[str, str]) -> Column:
-            boosters = shelf(compute.func.__name__ == Outputs.contributions.__name__)
+            boosters = shelf(isinstance(next(iter(compute.args), None), Explainer))
             by_group = ByGroup(finder, boosters, room, outputs_of, compute, blank_row(results))
             return struct_udf(spark, inputs | key, by_group, results)
 

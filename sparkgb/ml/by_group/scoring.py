@@ -91,6 +91,9 @@ class GroupOutputs(Outputs):
     def contributions(self, explainer: Explainer, as_sparse: bool, columns: Columns) -> Columns:
         return super().contributions(self._explainer, as_sparse, columns)
 
+    def reasons(self, explainer: Explainer, count: int, columns: Columns) -> Columns:
+        return super().reasons(self._explainer, count, columns)
+
     @cached_property
     def _leaf_numbers(self) -> np.ndarray:
         trees = unpack_booster(self._packed).trees

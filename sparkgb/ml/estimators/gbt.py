@@ -13,16 +13,13 @@ from pyspark.sql import DataFrame
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.losses.classification import Logistic, Softmax
-from sparkgb.core.boost.losses.custom import as_objective
-from sparkgb.core.boost.losses.loss import Loss
 from sparkgb.core.boost.losses.objective import Objective
-from sparkgb.core.boost.losses.registry import rebuild
 from sparkgb.core.boost.settings import Settings
 from sparkgb.core.model.booster import CLASSIFICATION, REGRESSION
 from sparkgb.core.model.readout import QUANTILE, QUANTILES
 from sparkgb.engines.spark import records
 from sparkgb.ml.estimators.gradient import GradientEstimator, GradientModel
-from sparkgb.ml.model import TreeClassificationModel, TreeRegressionModel, with_columns
+from sparkgb.ml.model import TreeClassificationModel, TreeRegressionModel, selected, with_columns
 from sparkgb.ml.outputs import Outputs, PredictionError
 from sparkgb.ml.params.base import spelt_out
 from sparkgb.ml.params.generated import (
@@ -65,21 +62,13 @@ class _PointwiseModel(GradientModel):
 
     def _mean_losses(self, frame: DataFrame, loss: Objective, factor: float) -> list[float]:
         inputs, source = self._labelled_inputs(frame, self._weight_in(frame))
-        rows = frame.select(*(value.alias(name) for name, value in inputs.items()))
+        rows = selected(frame, inputs)
         compute = partial(Outputs(self._booster, source).losses_by_round, loss)
         answers = list(records.collect(records.make(rows, compute, whole=True)))
         total = sum(answer["weight"][0] for answer in answers)
         if not total:
             raise InputError("there are no rows to evaluate")
         return (sum(answer["losses"] for answer in answers) * (factor / total)).tolist()
-
-    def _loss(self) -> Objective:
-        loss = rebuild(self._booster.loss) or self.getOrDefault("lossType")
-        if not isinstance(loss, Loss):
-            raise InputError(
-                "this needs the Loss that the model was trained with: model.set(model.lossType, YourLoss())"
-            )
-        return as_objective(loss)
 
 
 class GBTRegressionModel(TreeRegressionModel, _PointwiseModel, RegressorLossModelParams):

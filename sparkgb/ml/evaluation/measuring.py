@@ -24,7 +24,7 @@ def sum_queries(
 ) -> Iterator[Arrays]:
     """Exact sums over queries of their weight, and of each weighted metric. The rows are sorted by query."""
     sums = np.tile(exact.new_sum(), (1 + len(metrics), 1))
-    for columns in _whole_queries(batches, source):
+    for columns in whole_queries(batches, source):
         label, predicted, weight, kept = _read(columns, source)
         if not len(label):
             continue
@@ -58,7 +58,8 @@ def _read(columns: Columns, source: Source) -> tuple[np.ndarray, np.ndarray, np.
     return label[weight > 0], predicted[weight > 0], weight[weight > 0], weight > 0
 
 
-def _whole_queries(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[Columns]:
+def whole_queries(batches: Iterable[pa.RecordBatch], source: Source) -> Iterator[Columns]:
+    """From rows that are sorted by query."""
     waiting: list[pa.RecordBatch] = []
     for batch in filter(len, batches):
         codes = read_group({GROUP: batch[GROUP]}, GROUP, source).codes

@@ -64,6 +64,13 @@ class TreeParams(CheckedParams, HasLabelCol, HasFeaturesCol, HasPredictionCol, H
         "",
         on_models=True,
     )
+    reasonsCol = Declared(
+        "output column: the row's largest SHAP values, each with its feature's name and value",
+        checks.text,
+        "",
+        on_models=True,
+    )
+    numReasons = Declared("the most entries in reasonsCol", checks.whole(1), 3, on_models=True)
     maxDepth = Declared(
         "the most splits from the root to a leaf; chosen if unset; with maxLeaves, 0 is no limit",
         checks.whole(0, MAX_DEPTH),

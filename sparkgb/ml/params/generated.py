@@ -17,6 +17,8 @@ class TreeKeywords(TypedDict, total=False):
     predictionCol: str | None
     leafCol: str | None
     contributionsCol: str | None
+    reasonsCol: str | None
+    numReasons: int | None
     maxDepth: int | None
     maxLeaves: int | None
     maxBins: int | None
@@ -72,6 +74,18 @@ class TreeModelParams(declarations.TreeParams):
 
     def setContributionsCol(self, value: str | None) -> Self:
         return self._set(contributionsCol=value)
+
+    def getReasonsCol(self) -> str:
+        return self._optional("reasonsCol")
+
+    def setReasonsCol(self, value: str | None) -> Self:
+        return self._set(reasonsCol=value)
+
+    def getNumReasons(self) -> int:
+        return self._optional("numReasons")
+
+    def setNumReasons(self, value: int | None) -> Self:
+        return self._set(numReasons=value)
 
     def getMaxDepth(self) -> int | None:
         return self._optional("maxDepth")

@@ -83,11 +83,11 @@ def test_quantiles_and_the_sparse_contributions_of_wide_vectors(spark):
     frame = spark.range(60, numPartitions=1).selectExpr(
         "id",
         "CAST(id % 3 AS string) AS store",
-        "concat(array_repeat(0D, 2100), array(id * 1D)) AS features",
+        "concat(array_repeat(0D, 2100 + CAST(id % 3 AS int)), array(id * 1D)) AS features",
         "id AS label",
     )
     estimator = GBTRegressor(maxIter=1, contributionsCol="shap", quantileProbabilities=[0.2, 0.8])
-    assert_scores_alone(estimator.fitByGroup(frame.where("store = '1'"), "store"), frame)
+    assert_scores_alone(estimator.fitByGroup(frame.where("store > '0'"), "store"), frame)
 
 
 def claims(spark):

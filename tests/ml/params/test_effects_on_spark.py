@@ -28,6 +28,8 @@ COLUMN_PARAMS = {
     "predictedLabelCol": "answer",
     "leafCol": "leaves",
     "contributionsCol": "why",
+    "reasonsCol": "reasons",
+    "numReasons": 1,
     "thresholds": [0.8, 0.2],
 }
 
@@ -64,7 +66,9 @@ def fitted(spark):
         model = small(kind, **SHAPE, **params).fit(frame)
         scored = model.transform(frame).drop(*frame.columns)
         rows = scored.collect()
-        return model, {name: np.array([np.asarray(row[name]) for row in rows]) for name in scored.columns}
+        return model, {
+            name: np.array([np.asarray(row[name]) for row in rows]) for name in scored.drop("reasons").columns
+        } | {"reasons": [row.reasons for row in rows]}
 
     return of
 
@@ -155,6 +159,17 @@ def test_contributions_add_up_to_f_with_the_bias_last(fitted, kind):
     assert by_score.sum(axis=2).squeeze() == approx(model.booster.scores(scored_rows(kind)))
     bias = by_score[:, 0, -1] - ROLES["offset"] * (kind in GBT)
     assert bias == approx(bias[0])
+
+
+@covers("reasonsCol", "numReasons", on=ALL)
+def test_the_reasons_are_the_largest_contributions(fitted, kind):
+    _, output = fitted(kind)
+    by_score, table = output["why"].reshape(len(ROW), -1, 3)[:, :, :2], rows_for(kind)
+    explained = output["margins"].argmax(axis=1) if by_score.shape[1] > 1 else 0
+    for row, (values, (reason,)) in enumerate(zip(by_score[ROW, explained], output["reasons"], strict=True)):
+        name = ["b", "count"][np.abs(values).argmax()]
+        assert (reason.feature, reason.contribution) == (name, max(values, key=abs))
+        assert float(reason.value) == table[name][row].as_py()
 
 
 @covers("engine", "numWorkers")

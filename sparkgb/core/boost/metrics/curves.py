@@ -47,7 +47,7 @@ class AreaUnderCurve(_Area):
         negatives, positives = sums
         twice_beaten = (2 * np.cumsum(negatives) - negatives) * 1.0  # a tie counts half
         pairs = int(negatives.sum()) * int(positives.sum())
-        return math.fsum(twice_beaten * positives) / (2 * pairs)
+        return math.fsum(twice_beaten * positives) / (2 * pairs) if pairs else math.nan
 
 
 class AveragePrecision(_Area):
@@ -58,4 +58,4 @@ class AveragePrecision(_Area):
     def result(self, sums: np.ndarray, weight: Fraction) -> float:
         negatives, positives = sums[:, ::-1]
         precision = np.cumsum(positives) / np.maximum(np.cumsum(negatives + positives), 1)
-        return exact.total(precision * positives) / int(positives.sum())
+        return exact.total(precision * positives) / (int(positives.sum()) or math.nan)

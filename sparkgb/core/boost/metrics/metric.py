@@ -22,7 +22,6 @@ class Validation:
     readout: Readout
     label: str  # the column's name
     base_score: float
-    weight: Fraction  # of the validation rows whose class the model knows
     unknown_share: float  # of the validation weight, in classes that no training row has
     weight_scale: float  # turns any row's weight into an integer
 

@@ -1,7 +1,9 @@
 """The metrics by name."""
 
 import re
+from contextlib import suppress
 
+from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.metrics.curves import AreaUnderCurve, AveragePrecision
 from sparkgb.core.boost.metrics.metric import Metric
 from sparkgb.core.boost.metrics.pointwise import (
@@ -27,6 +29,15 @@ METRICS: dict[str, type[Metric]] = {
         MeanAveragePrecision,
     )
 }
+
+
+def metric_for(name: str, task: str, param: str = "metric") -> tuple[type[Metric], int]:
+    """As `metric_named`, for a user's `param`."""
+    with suppress(KeyError, TypeError):
+        if task in (found := metric_named(name))[0].tasks:
+            return found
+    suitable = ", ".join(own for own, kind in METRICS.items() if task in kind.tasks)
+    raise InputError(f"{param} must be one of {suitable} here, not {name!r}")
 
 
 def metric_named(name: str) -> tuple[type[Metric], int]:
