@@ -53,14 +53,17 @@ show(model)
 
 # COMMAND ----------
 
-scored = model.setContributionsCol("why").transform(customers)
-scored.select("plan", "months", "probability", "why").show(5, truncate=60)
+scored = model.setReasonsCol("why").transform(customers)
+scored.select("plan", "months", "probability", "why").show(5, truncate=100)
 
 # COMMAND ----------
 
 show(plots.learning_curve(model))
 show(plots.importances(model))
 show(plots.shap_summary(model, customers))
+show(plots.waterfall(model, customers.first()))
+show(plots.roc(model, customers.where("held_out")))
+show(plots.calibration(model, customers.where("held_out")))
 show(plots.partial_dependence(model, customers, "months"))
 show(plots.tree(model, 0, depth=3))
 
