@@ -51,10 +51,13 @@ class TreeEstimator(Estimator[Fitted], TreeEstimatorParams, Saved):
         return fit_by_group(self, dataset, groupCols)
 
     def _fit(self, dataset: DataFrame) -> Fitted:
-        model = next(Grid(dataset, [self._resolved(dataset)]))[1]
+        model = self._resolved(dataset)._fit_alone(dataset)
         for listener in LISTENERS:
             listener(model)
         return model
+
+    def _fit_alone(self, frame: DataFrame) -> Fitted:
+        return next(Grid(frame, [self]))[1]
 
     def _resolved(self, frame: DataFrame) -> Self:
         """With what it inherits set."""

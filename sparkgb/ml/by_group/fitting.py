@@ -41,7 +41,7 @@ def fit_by_group(estimator: Any, frame: DataFrame, named: Sequence[str | Sequenc
     outcomes = fit_in_tasks(fit, rows, small, jobs) if small else {}
     for key in (group.key for group in groups if group.size > largest):
         logger.info("fitting the group %s", keys.title(keys.read(key)))
-        outcomes[key] = outcome_of(estimator.fit, frame.where(spelt == key))
+        outcomes[key] = outcome_of(estimator._fit_alone, frame.where(spelt == key))
     return _model(estimator, keys, {group.key: outcomes[group.key] for group in groups})
 
 

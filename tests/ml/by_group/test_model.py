@@ -17,7 +17,7 @@ from tests.frames import columns_of
 from tests.ml.by_group.stores import assert_scores_alone, of_stores, three_tables
 
 SAVED = Path(__file__).parent.parent.parent / "saved"
-OUTPUTS = {"predictedLabelCol": "class", "leafCol": "leaf", "contributionsCol": "shap"}
+OUTPUTS = {"predictedLabelCol": "class", "leafCol": "leaf", "contributionsCol": "shap", "reasonsCol": "why"}
 
 
 def with_classes(*names):
@@ -53,7 +53,9 @@ def test_a_saved_pipeline_gives_each_groups_own_outputs(fitted, tmp_path):
 
 def test_params_hold_for_all_groups(fitted):
     frame, grouped = fitted
-    renamed = grouped.copy({grouped.predictionCol: "guess"}).setParams(leafCol="", rawPredictionCol="")
+    renamed = grouped.copy({grouped.predictionCol: "guess"}).setParams(
+        leafCol="", rawPredictionCol="", reasonsCol=""
+    )
     assert renamed.transform(frame).columns[len(frame.columns) :] == ["probability", "guess", "class", "shap"]
     assert renamed.modelFor("b").getPredictionCol() == "guess" != grouped.modelFor("b").getPredictionCol()
     with pytest.raises(InputError, match="thresholds needs the same classes in every group"):
