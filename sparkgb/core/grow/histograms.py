@@ -65,7 +65,8 @@ def _copy_panel(dense: np.ndarray, row: int, first: int, ahead: int, panel: np.n
     if start + wanted <= np.uint64(dense.size):
         copy_bytes(dense, start, panel, at * wanted)
     else:
-        for column in range(panel.shape[1]):  # all, since what another table left may be too large a bin
+        # Whole tiles, since what another table has left in the panel may be beyond this one's bins.
+        for column in range((np.int64(used) + _TILE - 1) // _TILE * _TILE):
             panel[at, column] = dense[row, min(first + column, dense.shape[1] - 1)]
 
 
