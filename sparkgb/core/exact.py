@@ -74,7 +74,7 @@ def as_float(limbs: np.ndarray, divisor: Fraction | int = 1) -> float:
 
 
 def _as_whole(limbs: np.ndarray) -> int:
-    return sum(limb << (_LIMB_BITS * place) for place, limb in enumerate(limbs[:_LIMBS].tolist()) if limb)
+    return sum([limbs.item(place) << (_LIMB_BITS * place) for place in limbs[:_LIMBS].nonzero()[0].tolist()])
 
 
 def integer_scale(total: float) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.base.machine import prefetch
-from sparkgb.core.binned.layout import BinnedRows, Layout
+from sparkgb.core.binned.layout import BUNDLE_VALUES, BinnedRows, Layout
 from sparkgb.core.binned.round_trees import Splits, Trees
 
 _AHEAD = 96  # rows that pass while one is fetched from memory
@@ -41,7 +41,10 @@ class RowPartitioner:
             return
         ranges = np.empty((splits.roots + 2 * len(splits.node), 2), np.int64)
         ranges[: len(self.ranges)] = self.ranges
-        spare, turns = np.empty(self._rows + 1, np.uint32), np.empty(2**16, np.uint8)
+        spare, turns = (
+            np.empty(self._rows + 1, np.uint32),
+            np.empty(max(self._layout.widest, BUNDLE_VALUES), np.uint8),
+        )
         sparse = (self._bins.ends, self._bins.entries, self._layout.zero_bins)
         _split(followed, self._rules(splits), self._bins.dense, sparse, self.order, ranges, spare, turns)
         self.ranges = ranges

@@ -1,6 +1,6 @@
 """The request that grows trees: histograms for a batch of nodes, and then each node's best split."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,9 +49,13 @@ class SumHistograms(Request[Arrays]):
     bins: int
     description = "histograms"
 
-    def __post_init__(self) -> None:
-        self.answer_bytes = 8 * len(self.built) * (self.bins + 1) * self.gradients.layout.width
-        self.key = (self.gradients.key, self.gradients.folds, len(self.so_far.node), self.built.tobytes())
+    @property
+    def answer_bytes(self) -> int:  # type: ignore[override]
+        return 8 * len(self.built) * (self.bins + 1) * self.gradients.layout.width
+
+    @property
+    def key(self) -> Hashable:  # type: ignore[override]
+        return self.gradients.key, self.gradients.folds, len(self.so_far.node), self.built.tobytes()
 
     @staticmethod
     def of_roots(gradients: Gradients, bins: int) -> "SumHistograms":
@@ -82,8 +86,13 @@ class FindSplits(SlicedRequest[tuple[Best, np.ndarray]]):
     searching: Search
     description = SumHistograms.description
 
-    def __post_init__(self) -> None:
-        self.answer_bytes, self.key = self.summing.answer_bytes, self.summing.key
+    @property
+    def answer_bytes(self) -> int:  # type: ignore[override]
+        return self.summing.answer_bytes
+
+    @property
+    def key(self) -> Hashable:  # type: ignore[override]
+        return self.summing.key
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "searching"}

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparkgb.core.base.jit import inline, kernel
+from sparkgb.core.base.machine import copy_pair, subtract_pair
 from sparkgb.core.binned.layout import Layout
 from sparkgb.core.exact import log_of, sum_of_rows
 from sparkgb.core.grow.stats import HESSIAN, RESIDUAL
@@ -22,7 +23,7 @@ STATISTIC_HANDICAP = 0.25
 
 _BITS_PER_NAT = 1.4426950408889634
 _ROUNDING = 1e-12  # a gain below this share of the parent's score is noise from the floats
-_FEW_BINS = 16  # of a feature, which are searched as soon as their ceiling is found
+_FEW_BINS = 4  # of a feature, which are searched as soon as their ceiling is found
 _LEAST_RELIABILITY = 0.5  # above zero, as the noise is measured over all rows and a node may have less
 
 
@@ -152,25 +153,29 @@ def _list(histogram: np.ndarray, offsets: np.ndarray, kept: tuple, slot: int) ->
 
 @inline
 def _divide(
-    histogram: np.ndarray, offsets: np.ndarray, kept: tuple, slot: int, parent: int, width: Any
+    histogram: np.ndarray, offsets: np.ndarray, kept: tuple, slot: int, parent: int, pairs: Any
 ) -> None:
-    """As `_list`, but it looks only at the parent's bins, and leaves the sibling's in their place."""
-    bins, places, starts = kept[0][slot].reshape(-1), kept[1][slot], kept[2][slot]
-    others, other_places, other_starts = kept[0][parent].reshape(-1), kept[1][parent], kept[2][parent]
-    size = other_size = stop = np.uint64(0)
+    """As `_list`, but it looks only at the parent's bins, and leaves the sibling's in their place.
+
+    `pairs` is half the width of the stats.
+    """
+    bins, places, starts = kept[0][slot], kept[1][slot], kept[2][slot]
+    others, other_places, other_starts = kept[0][parent], kept[1][parent], kept[2][parent]
+    width = np.uint64(2 * pairs)
+    size = other_size = at = np.uint64(0)
     for feature in range(len(offsets) - 1):
-        own, last, other_last = histogram[offsets[feature] :].reshape(-1), size, other_size
-        start, stop = stop, np.uint64(other_starts[feature + 1])
-        for at in range(start, stop):
+        own, last, other_last = histogram[offsets[feature] :], size, other_size
+        for _ in range(np.int64(other_starts[feature + 1] - at)):
             last, other_last, place = size, other_size, other_places[at]
             places[last] = other_places[other_last] = place
-            hessian = own[place * width]
-            size += np.uint64(hessian != 0)
-            other_size += np.uint64(hessian != others[np.uint64(at) * width])
-            for stat in range(width):
-                part = bins[last * width + np.uint64(stat)] = own[place * width + np.uint64(stat)]
-                rest = others[np.uint64(at) * width + np.uint64(stat)] - part
-                others[other_last * width + np.uint64(stat)] = rest
+            part, whole = place * width, at * width
+            size += np.uint64(own.flat[part] != 0)
+            other_size += np.uint64(own.flat[part] != others.flat[whole])
+            for pair in range(pairs):
+                stat = np.uint64(2 * pair)
+                subtract_pair(others, whole + stat, own, part + stat, other_last * width + stat)
+                copy_pair(own, part + stat, bins, last * width + stat)
+            at += np.uint64(1)
         size = starts[feature + 1] = last + np.uint64(1)
         other_size = other_starts[feature + 1] = other_last + np.uint64(1)
 
@@ -204,8 +209,7 @@ def _rounded(gain: float) -> float:
 def _best_cut(
     bins: np.ndarray,
     missing: np.ndarray,
-    total: np.ndarray,
-    bounds: np.ndarray,
+    node: tuple,
     direction: int,
     limits: Limits,
     left: np.ndarray,
@@ -213,16 +217,14 @@ def _best_cut(
 ) -> tuple[float, int, int]:
     """The gain of the best cut after one of `bins`, that bin, and whether `missing` goes left.
 
-    `bins` is bins x width; `missing`, `total` and the scratch `left` have one place for each stat. The
-    hessian and the first residual are summed in registers, since most trees have no other. Cuts that gain
-    clearly less than `to_beat` may be passed over.
+    `bins` is bins x width; `missing` and the scratch `left` have one place for each stat. The hessian and the
+    first residual are summed in registers, since most trees have no other. Cuts that gain clearly less than
+    `to_beat` may be passed over.
     """
+    total, bounds, _, parent = node
     lower, upper, count_at = bounds[0], bounds[1], limits.count_at
     has_one_score = count_at == RESIDUAL + 1 and not limits.entropy_scale
     total_hessian, total_residual = total[HESSIAN], total[RESIDUAL]
-    parent = 0.0
-    for stat in range(RESIDUAL, count_at):
-        parent += _class_score(float(total[stat]), float(total_hessian), limits, lower, upper)
     best_gain = _rounded(max(limits.min_gain * total_hessian, _ROUNDING * abs(parent)))
     best, best_cut, best_side = parent + best_gain, -1, 0
     floor = (parent + to_beat) * (1 - 1e-9)
@@ -279,7 +281,7 @@ def _ceiling(own: np.ndarray, total: np.ndarray, limits: Limits, running: np.nda
         for cut in range(cuts):
             here, there = float(hessian + hessians[cut]), float(total_hessian - hessian - hessians[cut])
             left, right = float(residual + residuals[cut]), float(total_residual - residual - residuals[cut])
-            score = left * left / (here + penalty) + right * right / (there + penalty)
+            score = left * left / (here + penalty) + right * right / max(there + penalty, 1.0)
             # The bits of positive floats sort as they do, and only a maximum of integers vectorises.
             is_allowed = (here >= least) & (there >= least)
             top = max(top, np.float64(score if is_allowed else 0.0).view(np.int64))
@@ -322,7 +324,7 @@ def _search_numeric(
     The mask and left sums in `best` are written once, for the winner, after all have been scanned.
     """
     bins, places, starts = listed
-    total, bounds, allowed, parent = node
+    total, _, allowed, parent = node
     stats, running, ceilings, _ = scratch
     has_one_score = limits.count_at == RESIDUAL + 1 and not limits.entropy_scale
     likeliest, highest = -1, 0.0
@@ -336,14 +338,16 @@ def _search_numeric(
                 likeliest, highest = feature, ceiling
         ceilings[feature] = ceiling
     best_gain, winner, best_cut, missing_left = 0.0, 0, -1, 0
-    for turn in range(-1 if likeliest >= 0 else 0, len(directions)):
+    for turn in range(-2 if likeliest >= 0 else 0, len(directions)):
         feature = likeliest if turn < 0 else turn
         if ceilings[feature] < parent + best_gain:
             continue
         own = bins[starts[feature] : starts[feature + 1]]
-        gain, cut, side = _best_cut(
-            own[:-1], own[-1], total, bounds, directions[feature], limits, stats, best_gain
-        )
+        # As a rule the ceiling is reached, so a first try passes over all cuts that are clearly below it.
+        to_beat = highest * (1 - 3e-9) - parent if turn == -2 else best_gain
+        gain, cut, side = _best_cut(own[:-1], own[-1], node, directions[feature], limits, stats, to_beat)
+        if turn == -2 and gain < to_beat:
+            continue
         gain *= STATISTIC_HANDICAP if first + feature >= limits.first_statistic else 1.0
         if gain > best_gain or (gain == best_gain > 0 and feature < winner):
             best_gain, winner, best_cut, missing_left = gain, feature, cut, side
@@ -397,7 +401,7 @@ def _search_categories(
 
     It returns the gain, and writes `best` if that is above `to_beat`.
     """
-    total, bounds, _, parent = node
+    total, _, _, parent = node
     stats, orders, keys, ordered = scratch
     lead = RESIDUAL  # the output that the categories are sorted by
     for stat in range(RESIDUAL + 1, limits.count_at):
@@ -421,7 +425,7 @@ def _search_categories(
     for rank in range(size):
         for stat in range(len(total)):
             ordered[rank, stat] = own[order[rank], stat]
-    gain, cut, _ = _best_cut(ordered[:size], total[:0], total, bounds, np.int64(0), limits, stats, 0.0)
+    gain, cut, _ = _best_cut(ordered[:size], total[:0], node, np.int64(0), limits, stats, 0.0)
     if gain * share > to_beat:
         left, mask = best
         _add_up(ordered[: cut + 1], left)
@@ -445,7 +449,10 @@ def _search(
     scratch: tuple,
     best: tuple,
 ) -> None:
-    """Each histogram is searched as soon as it is listed, while it is in the CPU's cache."""
+    """Each histogram is searched as soon as it is listed, while it is in the CPU's cache.
+
+    The helpers know a `node` as its sums, its bounds, the features that it may use, and its score unsplit.
+    """
     pairs, nodes, sums, allowed = asked
     first, offsets, all_directions, values = rules
     gains, features, lefts, masks = best
@@ -458,15 +465,17 @@ def _search(
             histogram, total, sibling = histograms[place // 2], built_sums[place // 2], pairs[place + 1]
             if sibling < 0:
                 _list(histogram, offsets, kept, slot)
-            elif len(total) == 2:  # with a constant, the usual case gets a faster loop of its own
-                _divide(histogram, offsets, kept, slot, nodes[sibling]["slot"], np.uint64(2))
+            elif len(total) < 4:  # with a constant, the usual case gets a faster loop of its own
+                _divide(histogram, offsets, kept, slot, nodes[sibling]["slot"], np.int64(1))
             else:
-                _divide(histogram, offsets, kept, slot, nodes[sibling]["slot"], np.uint64(len(total)))
+                _divide(histogram, offsets, kept, slot, nodes[sibling]["slot"], len(total) // 2)
         if limits.min_rows and total[limits.count_at] < 2 * limits.min_rows:
             continue
         bins, places, starts = listed = kept[0][slot], kept[1][slot], kept[2][slot]
         bounds, may_use = nodes[pairs[place]]["bounds"][:], allowed[place, first:]
-        parent = _step(float(total[RESIDUAL]), float(total[HESSIAN]), limits, bounds[0], bounds[1])[1]
+        parent = 0.0
+        for stat in range(RESIDUAL, limits.count_at):
+            parent += _class_score(float(total[stat]), float(total[HESSIAN]), limits, bounds[0], bounds[1])
         node, found = (total, bounds, may_use, parent), (lefts[place], masks[place])
         best_gain, winner = _search_numeric(listed, node, directions, first, limits, scratch, found)
         for feature in range(len(directions), len(offsets) - 1):
