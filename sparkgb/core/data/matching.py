@@ -8,6 +8,10 @@ from sparkgb.core.data.names import Names
 from sparkgb.core.data.schema import Schema
 
 
+class ImportedSchema(Schema):
+    """Of another library's model, which may have been trained on an indexer's codes as on plain numbers."""
+
+
 class Match(NamedTuple):
     places: tuple[int, ...]  # of each of the model's features in the input
     # By model feature whose indexer changed: the model's code for the input's.
@@ -23,7 +27,8 @@ def match(trained: Schema, given: Schema, where: str) -> Match:
     elif given.width and given.width != trained.width:
         raise InputError(f"{where} has size {given.width:,} where size {trained.width:,} is expected")
     coded = given.levels.keys() - {places[feature] for feature in trained.categorical}
-    if coded and (place := next((place for place in places if place in coded), None)) is not None:
+    is_known = bool(coded) and not isinstance(trained, ImportedSchema)
+    if is_known and (place := next((place for place in places if place in coded), None)) is not None:
         raise InputError(
             f"feature {trained.name(places.index(place))!r} of {where} holds codes of categories or ranges, "
             "but was a plain number in training"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,13 +12,15 @@ from sparkgb.core.base.documents import all_are, open_document, require
 from sparkgb.core.base.errors import ModelFormatError
 from sparkgb.core.data.classes import MAX_CLASSES, Classes
 from sparkgb.core.data.features import spelling
+from sparkgb.core.data.matching import ImportedSchema
 from sparkgb.core.data.schema import KINDS, MAX_FEATURES, TEXT, Problem, Schema
 from sparkgb.core.model import statistics_format
 from sparkgb.core.model.calibration import Calibration, ClassCalibration, QuantileCalibration
+from sparkgb.core.model.importing.irregular import rules_of, with_rules
 from sparkgb.core.model.links import CLASS_LINKS, REGRESSION_LINKS
 from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.statistics import Statistics
-from sparkgb.core.model.trees import MAX_DEPTH, Tree
+from sparkgb.core.model.trees import Tree
 
 FORMAT = "sparkgb-model"
 VERSION = 2
@@ -56,6 +59,8 @@ def write(booster: ModelData) -> str:
         },
     }
     document: dict[str, Any] = _first_version(booster) | added
+    if isinstance(schema, ImportedSchema):
+        document["imported"] = True
     if booster.start_noise is not None:
         document["startNoise"] = booster.start_noise
     if booster.calibration:
@@ -112,6 +117,7 @@ def _write_tree(tree: Tree, codes: dict[int, dict[str, int]]) -> dict[str, Any]:
     tests: list[Any] = [None if value == math.inf else value for value in tree.threshold.tolist()]
     for node, words in tree.categories.items():
         tests[node] = sorted(map(codes[int(tree.feature[node])].__getitem__, words))
+    rules = zip(("missingRange", "withMissing"), rules_of(tree), strict=True)
     return {
         "weight": float(tree.weight),
         "feature": tree.feature.tolist(),
@@ -120,6 +126,7 @@ def _write_tree(tree: Tree, codes: dict[int, dict[str, int]]) -> dict[str, Any]:
         "missingLeft": tree.missing_left[is_split].astype(int).tolist(),
         "gain": tree.gain[is_split].tolist(),
         "value": tree.value[~is_split].reshape(-1).tolist(),
+        **{key: rule for key, rule in rules if rule},
     }
 
 
@@ -147,7 +154,7 @@ def _places(values: Any, stop: int, what: str) -> tuple[int, ...]:
 
 
 def _read(document: dict[str, Any]) -> dict[str, Any]:
-    schema, classes = _read_schema(document["features"]), _read_classes(document["classes"])
+    schema, classes = _read_schema(document), _read_classes(document["classes"])
     link, loss, problem = document["link"], document["loss"], None
     if document["version"] > 1:
         schema = _with_metadata(schema, document)
@@ -215,13 +222,14 @@ def _read_calibration(
     return QuantileCalibration(tuple(places.tolist()), shifts)
 
 
-def _read_schema(features: dict[str, Any]) -> Schema:
+def _read_schema(document: dict[str, Any]) -> Schema:
+    features, kind = document["features"], ImportedSchema if document.get("imported") else Schema
     width, names, kinds = features["count"], features["names"], features["kinds"]
     require(type(width) is int and 0 < width <= MAX_FEATURES, "number of features")
     require(names is None or (all_are(names, str) and len(names) == width), "feature names")
     require(kinds is None or (names and len(kinds) == width and set(kinds) <= set(KINDS)), "feature kinds")
     categorical = _places(features["categorical"], width, "categorical features")
-    return Schema(width, names and tuple(names), kinds and tuple(kinds), categorical)
+    return kind(width, names and tuple(names), kinds and tuple(kinds), categorical)
 
 
 def _by_feature(values: dict[str, Any], width: int, what: str) -> dict[int, Any]:
@@ -303,5 +311,14 @@ def _read_tree(
     result = Tree(
         weight, feature, threshold, missing_left, categories, gain, cover, value, leaf_weight, share
     )
-    require(result.depth <= MAX_DEPTH, "tree depth")
-    return result
+    return _with_rules(result, tree) if "missingRange" in tree or "withMissing" in tree else result
+
+
+def _with_rules(tree: Tree, written: dict[str, Any]) -> Tree:
+    with_missing = _places(written.get("withMissing", []), len(tree.feature), "withMissing")
+    require(tree.categories.keys() >= set(with_missing), "withMissing")
+    if "missingRange" not in written:
+        return with_rules(tree, None, with_missing)
+    low, high = _numbers(written["missingRange"], 2, "missingRange").tolist()
+    require(-sys.float_info.max < low <= high, "missingRange")
+    return with_rules(tree, (low, high), with_missing)

@@ -14,6 +14,7 @@ from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.base.machine import aligned_empty
 from sparkgb.core.data.features import Features, Sparse
 from sparkgb.core.data.ranks import Ranker
+from sparkgb.core.model.importing.irregular import rules_of, torn_nodes
 from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import Tree
 
@@ -46,7 +47,6 @@ class Predictor:
         self.roots = np.cumsum([0, *(len(tree.feature) for tree in trees)])
         self.depths = np.array([tree.depth for tree in trees], np.int64)
         self.values = flat([tree.weight * tree.value for tree in trees], np.float64, (0, 1))
-        self._has_sets = np.array([bool(tree.categories) for tree in trees], bool)
         feature = flat([tree.feature for tree in trees], np.int64)
         missing_left = flat([tree.missing_left for tree in trees], bool)
         self.used = np.unique(feature[feature >= 0])
@@ -59,44 +59,73 @@ class Predictor:
         self.nodes = np.zeros((len(feature), 5), np.uint32)  # tree by tree; a child is counted in its own
         self.nodes[:, COLUMN] = np.searchsorted(self.used, feature)
         self.nodes[:, LEFT] = flat([tree.left for tree in trees], np.uint32)
-        most_codes = self._add_categories(trees, missing_left)
+        bits = bytearray(1)
+        most_codes = self._add_categories(trees, missing_left, bits)
         numeric = np.flatnonzero((feature >= 0) & (self.nodes[:, _SET] == 0))
         thresholds = flat([tree.threshold for tree in trees], np.float64)
+        ranges = {
+            root + node: rules_of(tree)[0]
+            for tree, root in zip(trees, self.roots, strict=False)
+            for node in torn_nodes(tree)
+        }
         most_codes = max(
-            most_codes, self._add_thresholds(numeric, thresholds[numeric], missing_left[numeric])
+            most_codes,
+            self._add_thresholds(numeric, thresholds[numeric], missing_left[numeric], ranges, bits),
         )
+        self._sets = np.frombuffer(bits, np.uint8)
+        self._has_sets = np.logical_or.reduceat(self.nodes[:, _SET] > 0, self.roots[:-1])
         self._code_type = np.uint16 if most_codes < 2**16 else np.uint32
 
-    def _add_thresholds(self, nodes: np.ndarray, thresholds: np.ndarray, missing_left: np.ndarray) -> int:
-        """It returns the most codes that a feature has. The last code of each is for missing values."""
+    def _add_thresholds(
+        self,
+        nodes: np.ndarray,
+        thresholds: np.ndarray,
+        missing_left: np.ndarray,
+        ranges: dict,
+        bits: bytearray,
+    ) -> int:
+        """It returns the most codes that a feature has. The last code of each is for missing values.
+
+        A node with a range of numbers that count as missing gets edges around it, and a set of codes.
+        """
         columns, count = self.nodes[nodes, COLUMN], len(self.used)
+        torn = np.searchsorted(nodes, list(ranges))
+        around = np.array([(np.nextafter(low, -np.inf), high) for low, high in ranges.values()]).reshape(-1)
         # Every column gets an infinite edge. Complex numbers sort by column and then by threshold.
-        pairs = np.zeros(len(nodes) + count, complex)
-        pairs.real, pairs.imag = np.append(columns, np.arange(count)), np.append(thresholds, [np.inf] * count)
+        pairs = np.concatenate([columns, columns[torn].repeat(2), np.arange(count)]).astype(complex)
+        pairs.imag = np.concatenate([thresholds, around, [np.inf] * count])
         edges, places = np.unique(pairs, return_inverse=True)
         starts = np.searchsorted(edges.real, np.arange(count + 1))
         self._ranker = Ranker(np.insert(edges.imag, starts[1:], np.nan), starts + np.arange(count + 1))
         low, missing_code = places[: len(nodes)] - starts[columns] + 1, np.diff(starts)
         self.nodes[nodes, _LOW], self.nodes[nodes, _SPAN] = low, missing_code[columns] - low + ~missing_left
+        for place, ends in zip(torn, places[len(nodes) :][: len(around)].reshape(-1, 2), strict=True):
+            goes_right = np.arange(missing_code[columns[place]] + 1) >= low[place]
+            goes_right[slice(*ends - starts[columns[place]] + 1)] = goes_right[-1] = not missing_left[place]
+            self._add_set(nodes[place], goes_right, bits)
         return int(missing_code.max(initial=0)) + 1
 
-    def _add_categories(self, trees: Sequence[Tree], missing_left: np.ndarray) -> int:
-        """The same for categories, where the last code is also for all that no tree names."""
+    def _add_set(self, node: int, goes_right: np.ndarray, bits: bytearray) -> None:
+        self.nodes[node, _SPAN], self.nodes[node, _SET] = 0, len(bits)
+        bits += np.packbits(goes_right, bitorder="little").data
+
+    def _add_categories(self, trees: Sequence[Tree], missing_left: np.ndarray, bits: bytearray) -> int:
+        """The same for categories, where all that no tree names share the code before the last."""
         codes: dict[int, dict[str, int]] = {}
-        sets = []
+        sets, with_missing = [], set[int]()
         for tree, root in zip(trees, self.roots, strict=False):
+            with_missing.update(root + node for node in rules_of(tree)[1])
             for node, words in tree.categories.items():
                 known = codes.setdefault(int(tree.feature[node]), {})
                 sets.append((root + node, known, [known.setdefault(word, len(known)) for word in words]))
         self.words = {feature: pa.array(list(known), pa.large_string()) for feature, known in codes.items()}
-        bits = bytearray(1)
+        self._parts_missing = bool(with_missing)  # from the categories that no tree names
         for node, known, members in sets:
-            goes_right = np.full(len(known) + 1, not missing_left[node])
-            goes_right[members] = missing_left[node]
-            self.nodes[node, _SET] = len(bits)
-            bits += np.packbits(goes_right, bitorder="little").data
-        self._sets = np.frombuffer(bits, np.uint8)
-        return max(map(len, codes.values()), default=0) + 1
+            members_right = missing_left[node] != (node in with_missing)
+            goes_right = np.full(len(known) + 2, not members_right)
+            goes_right[members], goes_right[-1] = members_right, not missing_left[node]
+            self._add_set(node, goes_right, bits)
+        return max(map(len, codes.values()), default=0) + 2
 
     def scores(
         self, features: Features, offset: np.ndarray | None = None, trees: range | None = None
@@ -124,6 +153,8 @@ class Predictor:
         size = max(_MATRIX_VALUES // (len(self.used) + 1) // _LINE * _LINE, 2 * _LINE)
         starts = sorted({*range(0, features.rows, size), features.rows // _LINE * _LINE, features.rows})
         codes = {feature: features.text[feature].recode(words) for feature, words in self.words.items()}
+        for feature, column in codes.items() if self._parts_missing else ():
+            column += features.text[feature].codes < 0
         levels = self._statistics.levels(features) if self._statistics else None
         for start, stop in pairwise(starts):
             if isinstance(features.numbers, Sparse):

@@ -1,0 +1,1 @@
+"""Other libraries' models as Boosters. Nothing here needs those libraries, or Spark."""
