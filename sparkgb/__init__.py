@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from sparkgb.ml.estimators.survival import GBTSurvivalRegressionModel, GBTSurvivalRegressor
     from sparkgb.ml.evaluation.decomposition import BiasVariance, bias_variance
     from sparkgb.ml.evaluation.evaluators import RankingEvaluator, SurvivalEvaluator
+    from sparkgb.ml.importing.api import from_lightgbm, from_mllib, from_xgboost
 
 __version__ = "0.1.0"
 
@@ -64,6 +65,9 @@ __all__ = [
     "SparkGBError",
     "SurvivalEvaluator",
     "bias_variance",
+    "from_lightgbm",
+    "from_mllib",
+    "from_xgboost",
 ]
 
 if not TYPE_CHECKING:
@@ -81,6 +85,7 @@ if not TYPE_CHECKING:
                 "ml.estimators.forest",
                 "ml.evaluation.decomposition",
                 "ml.by_group.model",
+                "ml.importing.api",
             ):
                 if found := getattr(import_module(f"sparkgb.{module}"), name, None):
                     return found

@@ -141,7 +141,7 @@ def for_scoring(
 
 
 def _vector_input(field: Field, schema: Schema) -> tuple[Selected, Source]:
-    selected, given = _vector_fields(field), _described_vector(field)
+    selected, given = _vector_fields(field), described_vector(field)
     if TEXT in (schema.kinds or ()):
         raise InputError(f"the model was trained on text columns, which {field.name!r} cannot hold")
     if given.width and not (given.names and schema.names and given.width >= schema.width):
@@ -234,7 +234,7 @@ def as_key(field: Field) -> Column:
 
 def schema_of(frame: DataFrame, inputs: Inputs) -> Schema:
     if isinstance(inputs.features, str):
-        schema = _described_vector(find(frame, inputs.features, "features"))
+        schema = described_vector(find(frame, inputs.features, "features"))
     else:
         schema = _described_columns(frame, inputs.features)
     known = schema if schema.width else replace(schema, width=2**31)  # checked again once the rows are read
@@ -245,7 +245,7 @@ def schema_of(frame: DataFrame, inputs: Inputs) -> Schema:
     )
 
 
-def _described_vector(field: Field) -> Schema:
+def described_vector(field: Field) -> Schema:
     """What ML metadata says of a vector. A width of 0 is unknown."""
     width, groups = field.attributes.get("num_attrs", 0), field.attributes.get("attrs", {})
     slots = {slot["idx"]: {**slot, "type": kind} for kind, group in groups.items() for slot in group}

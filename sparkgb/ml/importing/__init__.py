@@ -1,0 +1,1 @@
+"""Spark models from those of MLlib, XGBoost and LightGBM."""
