@@ -23,6 +23,15 @@ def test_a_stage_of_every_format_opens_with_its_offset(name):
     assert Booster.load((SAVED / name).as_uri()).to_json() == booster.to_json()
 
 
+@pytest.mark.parametrize("kind", ["calibrated quantiles", "calibrated classes", "ranking", "survival"])
+def test_a_saved_model_of_each_kind_keeps_its_predictions(kind):
+    saved = json.loads((SAVED / "model-2-tasks.json").read_text())
+    booster, rows = Booster.from_json(saved["models"][kind]["json"]), saved["rows"]
+    has_quantiles = kind in ("calibrated quantiles", "survival")
+    found = booster.quantiles(rows, [0.2, 0.8]) if has_quantiles else booster.predict(rows)
+    assert found.tolist() == saved["models"][kind]["predictions"]
+
+
 def test_a_file_of_json_opens_even_with_a_byte_order_mark(tmp_path):
     (tmp_path / "model.json").write_text(text := train(messy()).to_json(), encoding="utf-8-sig")
     assert Booster.load(str(tmp_path / "model.json")).to_json() == text
