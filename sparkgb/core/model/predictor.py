@@ -14,7 +14,7 @@ from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.base.machine import aligned_empty
 from sparkgb.core.data.features import Features, Sparse
 from sparkgb.core.data.ranks import Ranker
-from sparkgb.core.model.importing.irregular import rules_of, torn_nodes
+from sparkgb.core.model.importing.irregular import Range, rules_of, torn_nodes
 from sparkgb.core.model.statistics import Statistics
 from sparkgb.core.model.trees import Tree
 
@@ -23,9 +23,11 @@ _LINE = 32  # codes in a cache line; with a multiple of so many rows, every feat
 _GROUP = 1024  # rows that go down a tree together
 _SWEPT_FROM = 64  # rows
 _SWEPT_SPLITS = 32  # for each level of a tree, up to which a sweep is faster than a walk
+_SWEPT_NODES = 2**16  # a sweep numbers them as narrowly as the codes
 # A node's fields. A row goes right if its code is one of the SPAN from LOW on. At a leaf, the SPAN is 0 and
 # the LEFT child is the node itself. A split on categories has a bit for each code instead, from byte SET on.
-COLUMN, LEFT, _LOW, _SPAN, _SET = range(5)
+# A node reads the codes in row _READS of a matrix, which is its COLUMN unless it has a missing range.
+COLUMN, LEFT, _READS, _LOW, _SPAN, _SET = range(6)
 
 
 class Predictor:
@@ -47,6 +49,7 @@ class Predictor:
         self.roots = np.cumsum([0, *(len(tree.feature) for tree in trees)])
         self.depths = np.array([tree.depth for tree in trees], np.int64)
         self.values = flat([tree.weight * tree.value for tree in trees], np.float64, (0, 1))
+        self._has_sets = np.array([bool(tree.categories) for tree in trees], bool)
         feature = flat([tree.feature for tree in trees], np.int64)
         missing_left = flat([tree.missing_left for tree in trees], bool)
         self.used = np.unique(feature[feature >= 0])
@@ -56,60 +59,43 @@ class Predictor:
         # The input's features behind each of the used ones.
         self.sources: list[tuple[int, ...]] = [(feature,) for feature in self._given.tolist()]
         self.sources += self._statistics.sources if self._statistics else []
-        self.nodes = np.zeros((len(feature), 5), np.uint32)  # tree by tree; a child is counted in its own
-        self.nodes[:, COLUMN] = np.searchsorted(self.used, feature)
+        self.nodes = np.zeros((len(feature), 6), np.uint32)  # tree by tree; a child is counted in its own
+        self.nodes[:, COLUMN] = self.nodes[:, _READS] = np.searchsorted(self.used, feature)
         self.nodes[:, LEFT] = flat([tree.left for tree in trees], np.uint32)
-        bits = bytearray(1)
-        most_codes = self._add_categories(trees, missing_left, bits)
+        self._add_missing_ranges(trees)
+        most_codes = self._add_categories(trees, missing_left)
         numeric = np.flatnonzero((feature >= 0) & (self.nodes[:, _SET] == 0))
         thresholds = flat([tree.threshold for tree in trees], np.float64)
-        ranges = {
-            root + node: rules_of(tree)[0]
-            for tree, root in zip(trees, self.roots, strict=False)
-            for node in torn_nodes(tree)
-        }
         most_codes = max(
-            most_codes,
-            self._add_thresholds(numeric, thresholds[numeric], missing_left[numeric], ranges, bits),
+            most_codes, self._add_thresholds(numeric, thresholds[numeric], missing_left[numeric])
         )
-        self._sets = np.frombuffer(bits, np.uint8)
-        self._has_sets = np.logical_or.reduceat(self.nodes[:, _SET] > 0, self.roots[:-1])
         self._code_type = np.uint16 if most_codes < 2**16 else np.uint32
 
-    def _add_thresholds(
-        self,
-        nodes: np.ndarray,
-        thresholds: np.ndarray,
-        missing_left: np.ndarray,
-        ranges: dict,
-        bits: bytearray,
-    ) -> int:
-        """It returns the most codes that a feature has. The last code of each is for missing values.
+    def _add_missing_ranges(self, trees: Sequence[Tree]) -> None:
+        """A split that needs it reads a further copy of its feature, in which the range is NaN."""
+        self._masked: dict[tuple[int, Range], int] = {}
+        for tree, root in zip(trees, self.roots, strict=False):
+            if missing := rules_of(tree)[0]:
+                for node in root + torn_nodes(tree):
+                    copy = int(self.nodes[node, COLUMN]), missing
+                    self.nodes[node, _READS] = self._masked.setdefault(
+                        copy, len(self.used) + len(self._masked)
+                    )
 
-        A node with a range of numbers that count as missing gets edges around it, and a set of codes.
-        """
-        columns, count = self.nodes[nodes, COLUMN], len(self.used)
-        torn = np.searchsorted(nodes, list(ranges))
-        around = np.array([(np.nextafter(low, -np.inf), high) for low, high in ranges.values()]).reshape(-1)
+    def _add_thresholds(self, nodes: np.ndarray, thresholds: np.ndarray, missing_left: np.ndarray) -> int:
+        """It returns the most codes that a feature has. The last code of each is for missing values."""
+        columns, count = self.nodes[nodes, _READS], len(self.used) + len(self._masked)
         # Every column gets an infinite edge. Complex numbers sort by column and then by threshold.
-        pairs = np.concatenate([columns, columns[torn].repeat(2), np.arange(count)]).astype(complex)
-        pairs.imag = np.concatenate([thresholds, around, [np.inf] * count])
+        pairs = np.zeros(len(nodes) + count, complex)
+        pairs.real, pairs.imag = np.append(columns, np.arange(count)), np.append(thresholds, [np.inf] * count)
         edges, places = np.unique(pairs, return_inverse=True)
         starts = np.searchsorted(edges.real, np.arange(count + 1))
         self._ranker = Ranker(np.insert(edges.imag, starts[1:], np.nan), starts + np.arange(count + 1))
         low, missing_code = places[: len(nodes)] - starts[columns] + 1, np.diff(starts)
         self.nodes[nodes, _LOW], self.nodes[nodes, _SPAN] = low, missing_code[columns] - low + ~missing_left
-        for place, ends in zip(torn, places[len(nodes) :][: len(around)].reshape(-1, 2), strict=True):
-            goes_right = np.arange(missing_code[columns[place]] + 1) >= low[place]
-            goes_right[slice(*ends - starts[columns[place]] + 1)] = goes_right[-1] = not missing_left[place]
-            self._add_set(nodes[place], goes_right, bits)
         return int(missing_code.max(initial=0)) + 1
 
-    def _add_set(self, node: int, goes_right: np.ndarray, bits: bytearray) -> None:
-        self.nodes[node, _SPAN], self.nodes[node, _SET] = 0, len(bits)
-        bits += np.packbits(goes_right, bitorder="little").data
-
-    def _add_categories(self, trees: Sequence[Tree], missing_left: np.ndarray, bits: bytearray) -> int:
+    def _add_categories(self, trees: Sequence[Tree], missing_left: np.ndarray) -> int:
         """The same for categories, where all that no tree names share the code before the last."""
         codes: dict[int, dict[str, int]] = {}
         sets, with_missing = [], set[int]()
@@ -120,11 +106,14 @@ class Predictor:
                 sets.append((root + node, known, [known.setdefault(word, len(known)) for word in words]))
         self.words = {feature: pa.array(list(known), pa.large_string()) for feature, known in codes.items()}
         self._parts_missing = bool(with_missing)  # from the categories that no tree names
+        bits = bytearray(1)
         for node, known, members in sets:
             members_right = missing_left[node] != (node in with_missing)
             goes_right = np.full(len(known) + 2, not members_right)
             goes_right[members], goes_right[-1] = members_right, not missing_left[node]
-            self._add_set(node, goes_right, bits)
+            self.nodes[node, _SET] = len(bits)
+            bits += np.packbits(goes_right, bitorder="little").data
+        self._sets = np.frombuffer(bits, np.uint8)
         return max(map(len, codes.values()), default=0) + 2
 
     def scores(
@@ -150,7 +139,7 @@ class Predictor:
 
     def matrices(self, features: Features) -> Iterator[tuple[int, np.ndarray]]:
         """The codes of the used features, for some rows at a time."""
-        size = max(_MATRIX_VALUES // (len(self.used) + 1) // _LINE * _LINE, 2 * _LINE)
+        size = max(_MATRIX_VALUES // (len(self.used) + len(self._masked) + 1) // _LINE * _LINE, 2 * _LINE)
         starts = sorted({*range(0, features.rows, size), features.rows // _LINE * _LINE, features.rows})
         codes = {feature: features.text[feature].recode(words) for feature, words in self.words.items()}
         for feature, column in codes.items() if self._parts_missing else ():
@@ -165,10 +154,20 @@ class Predictor:
             if levels is not None:
                 numbers = np.concatenate([numbers[places], levels[:, start:stop]])
                 places = np.arange(len(self.used))
+            if self._masked:
+                numbers = self._with_masked(numbers, places)
+                places = np.arange(len(numbers))
             matrix = self._ranker.ranks(numbers, places, self._code_type)
             for feature, column in codes.items():
                 matrix[np.searchsorted(self.used, feature)] = column[start:stop]
             yield start, matrix
+
+    def _with_masked(self, numbers: np.ndarray, places: np.ndarray) -> np.ndarray:
+        copied = places[[column for column, _ in self._masked]]
+        numbers = numbers[np.append(places, copied)].astype(np.float64, copy=False)
+        for (_, (low, high)), row in self._masked.items():
+            numbers[row] = np.where((numbers[row] >= low) & (numbers[row] <= high), np.nan, numbers[row])
+        return numbers
 
     def turns(self, matrix: np.ndarray, tree: int) -> np.ndarray:
         """For every node of a tree, whether each row would go right there."""
@@ -208,7 +207,7 @@ def _walk(
         for row in range(len(at)):
             node = at[row]
             at[row] = nodes[node, LEFT] + _turn(
-                matrix[nodes[node, COLUMN], row], nodes, node, sets, may_be_set
+                matrix[nodes[node, _READS], row], nodes, node, sets, may_be_set
             )
 
 
@@ -222,7 +221,7 @@ def _sweep(matrix: np.ndarray, start: int, nodes: np.ndarray, narrow: np.ndarray
         here, left = as_code(node), as_code(nodes[node, LEFT])
         if left != here:
             codes, low, span = (
-                matrix[nodes[node, COLUMN], start:],
+                matrix[nodes[node, _READS], start:],
                 as_code(nodes[node, _LOW]),
                 as_code(nodes[node, _SPAN]),
             )
@@ -256,7 +255,7 @@ def _descend(
             nodes, depth = all_nodes[roots[tree] : roots[tree + 1]], depths[tree]
             if has_sets[tree]:
                 _walk(matrix[:, start:], nodes, depth, sets, np.bool_(True), at)
-            elif len(at) < _SWEPT_FROM or len(nodes) > 2 * _SWEPT_SPLITS * depth:
+            elif len(at) < _SWEPT_FROM or len(nodes) > min(2 * _SWEPT_SPLITS * depth, _SWEPT_NODES):
                 _walk(matrix[:, start:], nodes, depth, sets, np.bool_(False), at)
             else:
                 _sweep(matrix, start, nodes, narrow, at)
@@ -274,6 +273,6 @@ def _descend(
 @kernel
 def _all_turns(matrix: np.ndarray, nodes: np.ndarray, sets: np.ndarray, turns: np.ndarray) -> None:
     for node in range(len(turns)):
-        codes = matrix[nodes[node, COLUMN]]
+        codes = matrix[nodes[node, _READS]]
         for row in range(len(codes)):
             turns[node, row] = _turn(codes[row], nodes, node, sets, np.bool_(True))
