@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,9 @@ from sparkgb.core.model.predictor import Predictor
 from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.shap import Explainer
 from sparkgb.core.model.stage_format import Stage
+
+if TYPE_CHECKING:
+    import onnx
 
 VOTES, BAGGED_MEAN, BAGGED_SHARES = "adaboost", "baggedMean", "baggedShares"  # losses of AdaBoost and forests
 LAMBDARANK = "lambdarank"
@@ -183,6 +186,24 @@ class Booster(ModelData):
             )
         except (ModelFormatError, UnicodeDecodeError) as error:
             raise ModelFormatError(f"{path}: {error}") from None
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """It needs the `onnx` extra."""
+        from sparkgb.core.model.export.onnx_model import to_onnx
+
+        return to_onnx(self)
+
+    def to_sql(self, table: str, dialect: str = "spark") -> str:
+        """A query that adds the predictions to the columns of `table`."""
+        from sparkgb.core.model.export.sql_query import to_sql
+
+        return to_sql(self, table, dialect)
+
+    def to_lightgbm(self) -> str:
+        """LightGBM's model text."""
+        from sparkgb.core.model.export.lightgbm_text import to_lightgbm
+
+        return to_lightgbm(self)
 
     def _read(self, x: Any, offset: ArrayLike | None) -> tuple[Features, np.ndarray | None]:
         x = tables.with_names(x, self.schema)

@@ -1,0 +1,1 @@
+"""A model in formats that other programs run: see docs/export.md."""
