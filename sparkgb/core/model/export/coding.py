@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sparkgb.core.data.features import spelling
 from sparkgb.core.data.schema import TEXT
+from sparkgb.core.model.export.plain_trees import MISSING, plain_trees
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.statistics import Statistics, Table, word_groups
 
@@ -18,15 +19,13 @@ LONG = 2**53  # from where doubles skip whole numbers
 
 @dataclass(frozen=True)
 class Categories:
-    """Word i has the code i. The first are those that splits name, and the rest have only statistics."""
+    """A missing value has the code 0. Then come the words that splits name, and then all others."""
 
     words: list[str]
-    named: int
+    unnamed: int  # the first code that is in no split's set
     is_text: bool  # or else the words spell numbers
 
-    @property
-    def missing(self) -> int:
-        return len(self.words)
+    missing = 0
 
     @property
     def unseen(self) -> int:
@@ -38,13 +37,13 @@ class Categories:
 
     @cached_property
     def codes(self) -> dict[str, int]:
-        return {word: code for code, word in enumerate(self.words)}
+        return {word: code for code, word in enumerate(self.words, 1)}
 
     @cached_property
     def doubles(self) -> dict[float, int]:
         """The code of each double that has one. 0.1 has two: its own, and that of the nearest float32."""
         found = {}
-        for code, word in enumerate(self.words):
+        for word, code in self.codes.items():
             number = float(word)
             for own in (number, float(np.float32(number))) if abs(number) < 2**24 else (number,):
                 if spelling(own) == word:
@@ -52,9 +51,9 @@ class Categories:
         return found
 
     def members(self, words: tuple[str, ...]) -> np.ndarray:
-        """Whether each code is in a split's set. The last entry is for all codes that no split names."""
-        found = np.zeros(self.named + 1, bool)
-        found[[self.codes[word] for word in words]] = True
+        """Whether each code is in a split's set. The last entry is for all codes from `unnamed` on."""
+        found = np.zeros(self.unnamed + 1, bool)
+        found[[self.missing if word == MISSING else self.codes[word] for word in words]] = True
         return found
 
     @property
@@ -76,25 +75,30 @@ class Lookup(NamedTuple):
 
 
 class Coding:
-    """Only what the trees use."""
+    """The plain trees, and of the features only those that they use."""
 
     def __init__(self, model: ModelData) -> None:
         schema, statistics = model.schema, model.statistics
-        used = np.unique(np.concatenate([[-1], *(tree.feature for tree in model.trees)]))[1:]
+        self.trees, self.masked = plain_trees(model)
+        trees = [tree for own in self.trees for tree in own]
+        used = np.setdiff1d(np.concatenate([[-1], *(tree.feature for tree in trees)]), [-1, *self.masked])
         derived = used[used >= schema.width]
         named = defaultdict[int, set[str]](set)
-        for tree in model.trees:
+        for tree in trees:
             for node, words in tree.categories.items():
                 named[int(tree.feature[node])].update(words)
         self.numeric: list[int] = [own for own in used[used < schema.width].tolist() if own not in named]
         scoring = statistics.for_scoring(derived - schema.width) if statistics else None
         self.categories: dict[int, Categories] = {}
         for column in sorted({*named, *(scoring.vocabularies if scoring else ())}):
-            all_words = sorted(named[column])
-            if statistics and scoring and column in scoring.vocabularies:
-                all_words = list(dict.fromkeys(all_words + _words_of(statistics, column)))
+            first = sorted(named[column] - {MISSING})
+            others = (
+                _words_of(statistics, column)
+                if statistics and scoring and column in scoring.vocabularies
+                else []
+            )
             is_text = schema.kinds is not None and schema.kinds[column] == TEXT
-            self.categories[column] = Categories(all_words, len(named[column]), is_text)
+            self.categories[column] = Categories(list(dict.fromkeys(first + others)), len(first) + 1, is_text)
         self.lookups = self._lookups(scoring, derived.tolist()) if scoring else []
 
     def _lookups(self, statistics: Statistics, features: list[int]) -> list[Lookup]:
@@ -103,6 +107,7 @@ class Coding:
             old = vocabulary.of_groups(
                 word_groups(pa.array(self.categories[column].words, pa.large_string()))
             )
+            old = np.roll(old, 1)  # which brings the missing value to the front
             new_codes[column] = np.zeros(len(vocabulary.codes), np.int64)
             new_codes[column][old[old >= 0]] = np.flatnonzero(old >= 0)
         lookups = []

@@ -1,13 +1,11 @@
 """What `Readout` computes, as arithmetic on columns that a format can spell."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from sparkgb.core.model.calibration import ClassCalibration, QuantileCalibration
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.readout import LEAST_SHARE, LONGEST_LOG_TIME, QUANTILES, Readout
-from sparkgb.core.model.trees import Tree
 
 Value = str | float  # a column of doubles as the format refers to it, or a constant
 
@@ -27,17 +25,6 @@ class Outputs(NamedTuple):
     prediction: str
     probabilities: list[Value]  # for all classes
     quantiles: list[str]
-
-
-def trees_by_score(model: ModelData) -> list[list[Tree]]:
-    """For each score the trees that add to it, in order, each with the weight 1 and one output."""
-    found: list[list[Tree]] = [[] for _ in model.start]
-    for number, tree in enumerate(model.trees):
-        outputs = tree.value.shape[1]
-        for output in range(outputs):
-            own = replace(tree, weight=1.0, value=tree.weight * tree.value[:, output, None])
-            found[(number * outputs + output) % len(found)].append(own)
-    return found
 
 
 def offset_column(model: ModelData) -> str | None:

@@ -1,4 +1,4 @@
-"""Splits on categories and on their statistics, as LightGBM's sets.
+"""The splits that LightGBM spells otherwise. Those on categories and on their statistics become sets.
 
 There a category is its place in a list, a set's members go left, and missing and unseen values go right.
 """
@@ -12,6 +12,7 @@ from sparkgb.core.model.export.coding import Categories, Coding, as_bits
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.trees import Tree
 
+_ZERO = float(np.float32(1e-35))  # LightGBM reads any number up to this size as 0
 _OWN_CODES = 2**16  # whole numbers below this are their own places, so that a plain matrix can hold them
 
 
@@ -23,8 +24,8 @@ class Set(NamedTuple):
 
 
 class Splits:
-    def __init__(self, model: ModelData) -> None:
-        self._schema, self._coding = model.schema, Coding(model)
+    def __init__(self, model: ModelData, coding: Coding) -> None:
+        self._schema, self._coding = model.schema, coding
         self.values: dict[int, list] = {}  # by feature: LightGBM's list of categories
         self._codes: dict[int, np.ndarray] = {}  # our code for each of those
         for feature, categories in self._coding.categories.items():
@@ -44,19 +45,27 @@ class Splits:
             levels = lookup.levels[-1:].repeat(self._coding.categories[column].count, axis=0)
             levels[lookup.keys] = lookup.levels[:-1]
             self._levels |= {own: (column, levels[:, place]) for place, own in enumerate(lookup.features)}
+        self.zeroed: dict[int, int] = {}  # the input's feature behind each copy in which 0 is missing
+        for copy, (feature, (low, high)) in coding.masked.items():
+            if not -_ZERO <= low <= 0 <= high <= _ZERO:
+                raise InputError(
+                    f"LightGBM cannot take {high:g} for a missing value, as the imported model does; "
+                    "fit that with missing=nan"
+                )
+            self.zeroed[copy] = feature
         self._known: dict[tuple[int, float], Set] = {}
 
     def sets_of(self, tree: Tree) -> dict[int, Set]:
         """By node."""
         found = {}
-        for node in np.flatnonzero(tree.feature >= self._schema.width).tolist():
+        for node in np.flatnonzero(np.isin(tree.feature, list(self._levels))).tolist():
             if (key := (int(tree.feature[node]), float(tree.threshold[node]))) not in self._known:
                 column, levels = self._levels[key[0]]
                 self._known[key] = self._set(column, levels <= key[1])
             found[node] = self._known[key]
         for node, words in tree.categories.items():
             categories = self._coding.categories[feature := int(tree.feature[node])]
-            members = np.pad(categories.members(words), (0, categories.count - categories.named - 1))
+            members = np.pad(categories.members(words), (0, categories.count - categories.unnamed - 1))
             found[node] = self._set(feature, members != tree.missing_left[node])
         return dict(sorted(found.items()))
 
@@ -67,7 +76,7 @@ class Splits:
         if goes_left[categories.missing] != is_swapped:
             raise InputError(
                 f"LightGBM cannot tell missing values of {self._schema.name(feature)!r} from unseen ones, as "
-                "its statistics do; set categoryStatistics='none', or fill the missing values before the fit"
+                "the model does; fill them before the fit, or with statistics set categoryStatistics='none'"
             )
         words = np.trim_zeros(as_bits(goes_left[self._codes[feature]] != is_swapped), "b").tolist() or [0]
         return Set(feature, " ".join(map(str, words)), len(words), is_swapped)

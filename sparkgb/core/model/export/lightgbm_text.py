@@ -11,6 +11,7 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.core.data.schema import BOOLEAN, Schema
 from sparkgb.core.model.calibration import ClassCalibration
 from sparkgb.core.model.export import formulas
+from sparkgb.core.model.export.coding import Coding
 from sparkgb.core.model.export.lightgbm_splits import Splits
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.trees import Tree
@@ -18,15 +19,16 @@ from sparkgb.core.model.trees import Tree
 _OBJECTIVES = {"identity": "regression", "log": "poisson", "logit": "cross_entropy"}  # with the same link
 _ABSENT = -1e30  # the score of a class that no training row has
 _COUNTED = 2**30  # a tree's total weight; LightGBM weighs SHAP values by counts, which are 32-bit integers
-_CATEGORICAL, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8  # bits of a decision_type
+_CATEGORICAL, _MISSING_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8  # bits of a decision_type
 
 _Score = tuple[int | None, float, float]  # one of our scores or none, a factor for it, and a shift
 
 
 def to_lightgbm(model: ModelData) -> str:
-    splits, offset = Splits(model), formulas.offset_column(model)
+    coding, offset = Coding(model), formulas.offset_column(model)
+    splits = Splits(model, coding)
     objective, scores = _scores(model)
-    by_score, rounds = formulas.trees_by_score(model), []
+    by_score, rounds = coding.trees, []
     for score, factor, shift in scores:
         trees = [_lone_leaf()] * len(by_score[0]) if score is None else by_score[score]
         start = shift + (0.0 if score is None else factor * model.start[score])
@@ -38,6 +40,8 @@ def to_lightgbm(model: ModelData) -> str:
     in_order = (fields for one_round in zip(*rounds, strict=True) for fields in one_round)
     texts = [_lines({"Tree": number, **fields}) + "\n\n" for number, fields in enumerate(in_order)]
     names = [*map(model.schema.name, range(model.schema.width)), *([offset] if offset else [])]
+    categories = _pandas_categories(model.schema, splits)
+    codes = {feature: ":".join(map(str, range(-1, len(own)))) for feature, own in categories.items()}
     header = {
         "version": "v4",
         "num_class": len(scores),
@@ -47,11 +51,11 @@ def to_lightgbm(model: ModelData) -> str:
         **({"objective": objective} if objective else {}),
         # LightGBM splits this line at spaces, and puts the names into its JSON without escaping them.
         "feature_names": [re.sub(r'[\s"\\\x00-\x1f]', "_", name) or "_" for name in names],
-        "feature_infos": ["none"] * len(names),
+        "feature_infos": [codes.get(feature, "none") for feature in range(len(names))],
         "tree_sizes": list(map(len, texts)),
     }
-    categories = json.dumps(_pandas_categories(model.schema, splits) or None)
-    return f"tree\n{_lines(header)}\n{''.join(texts)}end of trees\n\npandas_categorical:{categories}\n"
+    listed = json.dumps(list(categories.values()) or None)
+    return f"tree\n{_lines(header)}\n{''.join(texts)}end of trees\n\npandas_categorical:{listed}\n"
 
 
 def _scores(model: ModelData) -> tuple[str | None, list[_Score]]:
@@ -111,6 +115,9 @@ def _tree(tree: Tree, values: np.ndarray, splits: Splits) -> dict:
     places = np.where(is_leaf, -np.cumsum(is_leaf, dtype=np.int64), np.cumsum(is_split) - 1)
     feature, threshold, left = tree.feature.copy(), tree.threshold.astype(object), tree.left
     right, decision = left + is_split, _NAN_IS_MISSING + _MISSING_LEFT * tree.missing_left
+    for node in np.flatnonzero(np.isin(feature, list(splits.zeroed))).tolist():
+        feature[node] = splits.zeroed[feature[node]]
+        decision[node] += _ZERO_IS_MISSING - _NAN_IS_MISSING
     sets = splits.sets_of(tree)
     for place, (node, own) in enumerate(sets.items()):
         feature[node], threshold[node], decision[node] = own.feature, place, _CATEGORICAL + _NAN_IS_MISSING
@@ -155,12 +162,12 @@ def _offset_tree(feature: int, factor: float) -> dict:
     return {"num_leaves": 2, "num_cat": 0, **split, **children, **linear, **rest}
 
 
-def _pandas_categories(schema: Schema, splits: Splits) -> list[list]:
-    found = [splits.values.get(feature, []) for feature in schema.categorical]
-    return [
-        list(map(bool, own)) if schema.kinds and schema.kinds[feature] == BOOLEAN else own
-        for feature, own in zip(schema.categorical, found, strict=True)
-    ]
+def _pandas_categories(schema: Schema, splits: Splits) -> dict[int, list]:
+    found = {feature: splits.values.get(feature, []) for feature in schema.categorical}
+    return {
+        feature: list(map(bool, own)) if schema.kinds and schema.kinds[feature] == BOOLEAN else own
+        for feature, own in found.items()
+    }
 
 
 def _lines(fields: dict) -> str:

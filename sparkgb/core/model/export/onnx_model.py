@@ -27,7 +27,7 @@ def to_onnx(model: ModelData) -> Model:
     first_input, numbers, codes = _features(graph, model, coding)
     offset = formulas.offset_column(model)
     scores = []
-    for start, trees in zip(model.start, formulas.trees_by_score(model), strict=True):
+    for start, trees in zip(model.start, coding.trees, strict=True):
         score = graph.filled(first_input, float(start))
         if offset:
             score = graph.node("Add", score, graph.input(offset, DOUBLE))
@@ -46,11 +46,14 @@ def to_onnx(model: ModelData) -> Model:
 
 
 def _features(graph: Graph, model: ModelData, coding: Coding) -> tuple[str, str, dict[int, str]]:
-    """Any input; the matrix of the numeric features and the levels; and each categorical feature's codes."""
+    """Any input; the matrix of all that is compared as a number; and each categorical feature's codes."""
     schema = model.schema
     if schema.kinds is None:
         first = graph.input(VECTOR, DOUBLE, schema.width)
-        columns = {feature: graph.node("Gather", first, [feature], axis=1) for feature in coding.categories}
+        singles = [*coding.categories, *(feature for feature, _ in coding.masked.values())]
+        columns = {
+            feature: graph.node("Gather", first, [feature], axis=1) for feature in dict.fromkeys(singles)
+        }
         numbers = [graph.node("Gather", first, coding.numeric, axis=1)] if coding.numeric else []
     else:
         spelt = {feature for feature, own in coding.categories.items() if own.are_long_ids}
@@ -71,14 +74,20 @@ def _features(graph: Graph, model: ModelData, coding: Coding) -> tuple[str, str,
             key = graph.node("Add", graph.node("Mul", key, coding.categories[column].count), codes[column])
         places = graph.lookup(key, lookup.keys, np.arange(count), count)
         numbers.append(_rows_of(graph, lookup.levels, places))
+    for feature, (low, high) in coding.masked.values():
+        ends = (
+            graph.node("GreaterOrEqual", columns[feature], low),
+            graph.node("LessOrEqual", columns[feature], high),
+        )
+        numbers.append(graph.node("Where", graph.node("And", *ends), np.nan, columns[feature]))
     return first, graph.joined(numbers or [graph.filled(first, 0.0)]), codes
 
 
 def _codes_of_words(graph: Graph, column: str, categories: Categories) -> str:
-    if categories.codes.keys() >= set(MISSING_WORDS) and categories.named < len(categories.words):
+    if categories.codes.keys() >= set(MISSING_WORDS):
         raise InputError(
             f"ONNX needs one of {MISSING_WORDS} for the missing values of column {column!r}, but both are "
-            "categories of it; set categoryStatistics='none'"
+            "categories of it; rename one"
         )
     codes = dict.fromkeys(MISSING_WORDS, categories.missing) | categories.codes
     return graph.lookup(
@@ -108,7 +117,9 @@ def _groups(trees: list[Tree]) -> Iterator[list[Tree]]:
 
 def _leaves(graph: Graph, trees: list[Tree], coding: Coding, numbers: str, codes: dict[int, str]) -> str:
     """The value that each tree gives, as rows x trees."""
-    numeric = np.array([*coding.numeric, *(own for lookup in coding.lookups for own in lookup.features)])
+    numeric = np.array(
+        [*coding.numeric, *(own for lookup in coding.lookups for own in lookup.features), *coding.masked]
+    )
     sets: dict[int, dict[tuple[str, ...], int]] = {}  # by feature and set: its column
     for tree in trees:
         for node, words in tree.categories.items():
@@ -118,7 +129,7 @@ def _leaves(graph: Graph, trees: list[Tree], coding: Coding, numbers: str, codes
         categories = coding.categories[feature]
         members = np.column_stack(list(map(categories.members, own))).astype(np.uint8)
         sets[feature] = {words: place for place, words in enumerate(own, width)}
-        parts.append(_rows_of(graph, members, graph.node("Min", codes[feature], categories.named)))
+        parts.append(_rows_of(graph, members, graph.node("Min", codes[feature], categories.unnamed)))
         width += len(own)
     return graph.node("TreeEnsemble", graph.joined(parts), **_attributes(trees, numeric, sets))
 

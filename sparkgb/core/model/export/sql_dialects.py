@@ -53,7 +53,7 @@ class Query(ABC):
     def literal(self, number: float) -> str:
         if not math.isfinite(number):
             return f"CAST('{json.dumps(number)}' AS {self.DOUBLE})"
-        text = repr(number)
+        text = repr(float(number))
         return text if "e" in text else text + "e0"  # without an exponent it is a decimal
 
     def double(self, value: str) -> str:

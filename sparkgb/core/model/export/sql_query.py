@@ -27,7 +27,7 @@ def to_sql(model: ModelData, table: str, dialect: str) -> str:
     kept = query.kept([*features.values(), *scores])
     columns, scores = dict(zip(features, kept, strict=False)), kept[len(features) :]
     add_trees = walked if dialect == "spark" else as_cases
-    scores = add_trees(query, scores, formulas.trees_by_score(model), columns, coding)
+    scores = add_trees(query, scores, coding.trees, columns, coding)
     found = formulas.outputs(model, scores, query)
     outputs = {
         "prediction": found.prediction,
@@ -50,6 +50,11 @@ def _features(query: Query, schema: Schema, coding: Coding) -> dict[int, str]:
     """What the trees split on: numbers with NULL for missing, the codes of categories, and levels."""
     found = {feature: _number(query, schema, feature) for feature in coding.numeric}
     found |= {feature: _code(query, schema, feature, own) for feature, own in coding.categories.items()}
+    for copy, (feature, (low, high)) in coding.masked.items():
+        number = _number(query, schema, feature)
+        found[copy] = (
+            f"CASE WHEN {number} NOT BETWEEN {query.literal(low)} AND {query.literal(high)} THEN {number} END"
+        )
     for lookup in coding.lookups:
         key = found[lookup.columns[0]]
         for column in lookup.columns[1:]:
@@ -93,7 +98,7 @@ def _spelling(query: Query, number: str, text: str, categories: Categories) -> s
     """Of a numeric category. Engines print only integers alike, so any other number is compared."""
     is_whole = f"ABS({number}) < {query.literal(float(LONG))} AND {number} = FLOOR({number})"
     others = "".join(
-        f" WHEN {query.literal(own)} THEN '{categories.words[code]}'"
+        f" WHEN {query.literal(own)} THEN '{categories.words[code - 1]}'"
         for own, code in categories.doubles.items()
         if not (own.is_integer() and abs(own) < LONG)
     )

@@ -39,7 +39,7 @@ def _case(query: Query, tree: Tree, columns: dict[int, str], coding: Coding) -> 
         column = columns[feature[node]]
         then, otherwise = left[node] + missing_left[node], left[node] + 1 - missing_left[node]
         if node in tree.categories:
-            codes = sorted(map(coding.categories[feature[node]].codes.__getitem__, tree.categories[node]))
+            codes = np.flatnonzero(coding.categories[feature[node]].members(tree.categories[node])).tolist()
             test = f"{column} IN ({','.join(map(str, codes))})" if codes else "FALSE"
         else:
             test = f"{column} {'>' if missing_left[node] else '<='} {query.literal(threshold[node])}"
@@ -65,7 +65,7 @@ def walked(
     if not trees[0]:
         return scores
     values = [
-        f"LEAST({own}, {coding.categories[feature].named})" if feature in coding.categories else own
+        f"LEAST({own}, {coding.categories[feature].unnamed})" if feature in coding.categories else own
         for feature, own in sorted(columns.items())
     ]
     (row,) = query.kept([f"CAST(array({', '.join(values)}) AS ARRAY<DOUBLE>)"])
@@ -107,9 +107,10 @@ def _walk(trees: list[Tree], row: str, features: np.ndarray, coding: Coding) -> 
     place = f"_gb_node - {len(sets)}"
     test = f"CAST({read(of_numbers, place)} > {_array(threshold[of_numbers], 'DOUBLE')}[{place}] AS INT)"
     if sets:
-        bits = [as_bits(coding.categories[feature[node]].members(words)) for node, words in sets.items()]
+        bits = [as_bits(coding.categories[feature[node]].members(own)) for node, own in sets.items()]
         starts, code = np.cumsum([0, *map(len, bits)]), f"CAST({read(of_sets, '_gb_node')} AS INT)"
-        word = f"{_array(np.concatenate(bits).view(np.int32))}[{_array(starts)}[_gb_node] + shiftright({code}, 5)]"
+        words = _array(np.concatenate(bits).view(np.int32))
+        word = f"{words}[{_array(starts)}[_gb_node] + shiftright({code}, 5)]"
         test = f"IF(_gb_node < {len(sets)}, shiftright({word}, {code} & 31) & 1, {test})"
     step = f"IF(_gb_node < 0, _gb_node, {_array(number[ways[splits]])}[3 * _gb_node + COALESCE({test}, 2)])"
     levels = f"array_repeat(0, {max(tree.depth for tree in trees)})"

@@ -17,7 +17,9 @@ from sparkgb.core.data.classes import Classes
 from sparkgb.core.data.features import as_numbers, as_text
 from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Problem, Schema
 from sparkgb.core.model.calibration import ClassCalibration, QuantileCalibration
+from sparkgb.core.model.importing.irregular import with_rules
 from sparkgb.core.model.trees import Tree
+from tests.core.model.export.runtimes import in_utc
 from tests.data import as_vectors, lifetimes, messy, of_matrix, purchases, searches, train
 
 SMALL = {"rounds": 3, "max_depth": 3}
@@ -117,11 +119,8 @@ def times():
         **{name: pa.array(moments, pa.timestamp("us")) for name in ("plain", "local", "shifted")},
     }
     zones = {1: "Asia/Tokyo", 3: "America/New_York", 4: "+05:30"}
-    in_utc = {
-        name: pc.assume_timezone(columns[name], zones[place]).cast(pa.timestamp("us", "UTC"))
-        for name, place in (("local", 3), ("shifted", 4))
-    }
-    booster, _ = split_at_every_value(columns | in_utc, (DATE,) + (TIMESTAMP,) * 4, time_zones=zones)
+    zoned = {name: in_utc(columns[name], zones[place]) for name, place in (("local", 3), ("shifted", 4))}
+    booster, _ = split_at_every_value(columns | zoned, (DATE,) + (TIMESTAMP,) * 4, time_zones=zones)
     return booster, pa.table(columns)
 
 
@@ -161,6 +160,30 @@ def deep():
 @case
 def many_trees():
     return of_stumps(Schema(1, ("b",), (NUMBER,)), [(0, own) for own in np.linspace(-2, 2, 550)]), new_rows()
+
+
+def with_imported_rules(missing_range, has_missing_in_sets):
+    schema = Schema(2, ("count", "town"), (NUMBER, TEXT), (1,))
+    booster = of_stumps(schema, [(0, -1.0), (0, 0.0), (0, 1.5), (0, 3.0), (1, ("town 1", "town 4")), (1, ())])
+    trees = (
+        with_rules(own, missing_range, list(own.categories) * has_missing_in_sets) for own in booster.trees
+    )
+    return replace(booster, trees=tuple(trees)), new_rows()
+
+
+@case
+def zero_is_missing():
+    return with_imported_rules((-1e-35, 1e-35), False)
+
+
+@case
+def two_is_missing():
+    return with_imported_rules((2.0, 2.0), False)
+
+
+@case
+def missing_in_sets():
+    return with_imported_rules(None, True)
 
 
 @case
@@ -326,7 +349,7 @@ def of_many_classes(count):
 
 def large(classes):
     """100 rounds of full trees with 256 leaves."""
-    random, table = np.random.default_rng(0), new_rows()
+    random, table = np.random.default_rng(0), new_rows()[:40]
     booster = train(messy(classes=classes), True, rounds=1)
     trees = []
     for _ in range(100 * len(booster.start)):

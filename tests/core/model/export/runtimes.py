@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkgb.core.data.features import as_numbers
 from sparkgb.core.model.readout import QUANTILES
@@ -36,13 +35,15 @@ def assert_agree(found, wanted):
     np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-9, equal_nan=False)
 
 
+def in_utc(times, zone):
+    return pa.array(times.to_pandas().dt.tz_localize(zone)).cast(pa.timestamp("us", "UTC"))
+
+
 def numbers_of(booster, table, name):
     """As the model reads them, with times in its zones."""
     column, schema = table[name].combine_chunks(), booster.schema
     zones = {schema.name(feature): zone for feature, zone in schema.time_zones.items()}
-    return as_numbers(
-        pc.assume_timezone(column, zones[name]) if name in zones and not column.type.tz else column
-    )
+    return as_numbers(in_utc(column, zones[name]) if name in zones and not column.type.tz else column)
 
 
 def onnx_session(model):
@@ -168,7 +169,9 @@ class Spark(Engine):
         path = self._folder / f"{self._files}.parquet"
         pq.write_table(table.rename_columns([f"c{place}" for place in range(table.num_columns)]), path)
         frame = self.spark.read.parquet(str(path)).toDF(*table.column_names)
+        self.spark.conf.set("spark.sql.variable.substitute", False)  # or it would change the name
         frame.createOrReplaceTempView(quoted(name, "`"))
+        self.spark.conf.unset("spark.sql.variable.substitute")
 
     def rows(self, query):
         frame = self.execute(query)

@@ -7,6 +7,7 @@ import shap
 
 from sparkgb import InputError
 from sparkgb.core.data.schema import Schema
+from sparkgb.core.model.importing import lightgbm_text
 from tests.core.model.export import cases
 from tests.core.model.export.cases import CASES
 from tests.core.model.export.runtimes import assert_agree, expected_of_lightgbm, for_lightgbm, in_lightgbm
@@ -17,6 +18,8 @@ REFUSALS = {
     "quantiles": "several quantiles.* unset quantileProbabilities",
     "calibrated_quantiles": "several quantiles",
     "missing_statistics": "missing values of 'user' from unseen ones.* categoryStatistics='none'",
+    "missing_in_sets": "missing values of 'town' from unseen ones",
+    "two_is_missing": "cannot take 2 for a missing value",
     "pair_statistics": "the pair 'user' x 'aisle'; set categoryStatistics='columns'",
     "statistics_of_numbers": "the pair 'user' x 'aisle'",
 }
@@ -52,6 +55,12 @@ def test_the_model_survives_lightgbms_own_save(name, tmp_path):
     loaded(booster).save_model(tmp_path / "model.txt")
     again = lightgbm.Booster(model_file=tmp_path / "model.txt")
     assert_agree(again.predict(for_lightgbm(booster, rows)), booster.predict(rows))
+
+
+@pytest.mark.parametrize("name", ["two_classes", "column_statistics", "zero_is_missing"])
+def test_we_can_import_what_we_export(name):
+    booster, rows = CASES[name]()
+    assert_agree(lightgbm_text.read(booster.to_lightgbm().encode()).predict(rows), booster.predict(rows))
 
 
 def weighted():
