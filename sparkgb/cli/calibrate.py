@@ -4,18 +4,20 @@ from argparse import Namespace
 
 from sparkgb.cli import report
 from sparkgb.cli.groups import is_grouped
+from sparkgb.cli.locations import locate
 from sparkgb.cli.metrics import naming_missing_labels
-from sparkgb.cli.model_folder import METRICS_FILE, check_target, check_writable, load_model, save_model
+from sparkgb.cli.model_folder import METRICS_FILE, check_target, check_writable, save_model
 from sparkgb.cli.models import set_columns
 from sparkgb.cli.reading.inputs import open_source, read_for_model
-from sparkgb.cli.session import spark_session
+from sparkgb.cli.reading.saves import load_model
+from sparkgb.cli.session import session_for
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.calibrating import check_calibratable
-from sparkgb.engines.spark.files import Location, refuse_overlap
+from sparkgb.engines.spark.files import refuse_overlap
 
 
 def run(options: Namespace) -> None:
-    with spark_session(options.conf, options.verbose) as spark:
+    with session_for(options) as spark:
         model = load_model(spark, options.model)
         if is_grouped(model):
             raise InputError(f"{options.model} has a model for each group, which cannot be calibrated")
@@ -23,10 +25,10 @@ def run(options: Namespace) -> None:
         for_these_rows = model.copy()
         set_columns(for_these_rows, options.columns)
         source = open_source(spark, options, model)
-        refuse_overlap(Location(spark, options.output), [*source.locations, Location(spark, options.model)])
+        refuse_overlap(locate(spark, options.output), [*source.locations, locate(spark, options.model)])
         check_target(spark, options.output, options.overwrite)
         label = for_these_rows.getLabelCol()
-        data = read_for_model(for_these_rows, source, options, label)
+        data, _ = read_for_model(for_these_rows, source, options, label)
         check_writable(spark, options.output)
 
         with naming_missing_labels(data, label):

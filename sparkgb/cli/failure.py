@@ -30,6 +30,8 @@ def root_cause(error: BaseException) -> str:
         while cause.getCause() is not None:
             cause = cause.getCause()
         text = f"{cause.getClass().getSimpleName()}: {cause.getMessage()}"
+    elif causes := re.findall(r"^Caused by: (?:[\w$]+\.)*(.+)", text, re.MULTILINE):  # over Spark Connect
+        text = causes[-1]
     return text.strip().partition("\n")[0]
 
 

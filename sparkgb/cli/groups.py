@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from sparkgb.cli.models import Kinds
 from sparkgb.cli.reading.csv_types import WHOLE_NUMBER
 from sparkgb.core.base.packing import from_text
 from sparkgb.core.data.classes import Classes
@@ -29,7 +30,7 @@ def typical(model: Any) -> Any:
     return model.modelFor(model.groups[0]) if is_grouped(model) else model
 
 
-def key_kinds(model: Any) -> dict[str, str | None]:
+def key_kinds(model: Any) -> Kinds:
     keys = zip(model.groupCols, model._keys.kinds, strict=True) if is_grouped(model) else ()
     return {name: _CSV_KINDS.get(kind, kind) for name, kind in keys}
 

@@ -4,7 +4,7 @@ import json
 import math
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
 from sparkgb.cli.groups import is_grouped, typical
-from sparkgb.cli.models import is_classifier, output_params, param, spell
+from sparkgb.cli.models import is_classifier, output_columns, param, spell
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.model.booster import CLASSIFICATION, RANKING, SURVIVAL
 from sparkgb.ml.columns import column
@@ -36,8 +36,8 @@ def measure(model: Any, data: DataFrame, label: str) -> Metrics:
     """The metrics of `model` on `data`, weighted if `data` has the model's weight column."""
     whole, model = model, typical(model)
     weight = model._weight_in(data)
-    scored = _scored(whole, model, data, label, weight).persist()
-    try:
+    scored = _scored(whole, model, data, label, weight)
+    with _persisted(scored):
         rows = scored.where(F.col(PREDICTION).isNotNull()) if is_grouped(whole) else scored
         counts, total_weight = _check(rows, model, label, weight)
         if is_grouped(whole) and (unscored := scored.count() - counts["rows"]):
@@ -54,8 +54,17 @@ def measure(model: Any, data: DataFrame, label: str) -> Metrics:
             scale = {} if is_grouped(whole) else {"scale": model.scale}
             return counts | {"concordance": evaluator.evaluate(rows)} | scale
         return counts | _regression(rows) | _quantiles(rows, model.booster.readout.levels)
+
+
+@contextmanager
+def _persisted(rows: DataFrame) -> Iterator[None]:
+    with suppress(Exception):  # some platforms refuse, and any other fault shows again in the first job
+        rows.persist()
+    try:
+        yield
     finally:
-        scored.unpersist()
+        with suppress(Exception):
+            rows.unpersist()
 
 
 @contextmanager
@@ -85,7 +94,7 @@ def _scored(whole: Any, model: Any, data: DataFrame, label: str, weight: str | N
     has_quantiles = "probabilities" in model.booster.loss
     vector = "probabilityCol" if is_classifier(model) else "quantilesCol" if has_quantiles else None
     # The model's outputs may be switched off, or be in the data from an earlier scoring.
-    outputs = {name: "" for name in output_params(model) if name.endswith("Col")}
+    outputs = dict.fromkeys(output_columns(model), "")
     outputs |= {"predictionCol": PREDICTION} | ({vector: VECTOR} if vector else {})
     scored = whole.copy()._set(**outputs).transform(data)
     role = param(model, "groupCol") or param(model, "censorCol")

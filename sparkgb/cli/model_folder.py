@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pyspark.ml import Model
 from pyspark.sql import SparkSession
 
-from sparkgb.core.base.errors import InputError, ModelFormatError
+from sparkgb.cli.locations import locate
+from sparkgb.cli.reading.saves import documents, stage_uids
+from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.folders import Folder, tidying
 from sparkgb.engines.spark import folders
 from sparkgb.engines.spark.files import Location
-from sparkgb.ml.persistence import load_stage
 
 METRICS_FILE = "metrics.json"
 
@@ -30,7 +30,7 @@ _STAGE = re.compile(r"0_(GBT|RandomForest|AdaBoost)\w+_[0-9a-f]{12}")
 
 def check_target(spark: SparkSession, path: str, overwrite: bool) -> None:
     """Refuse a path where saving would destroy something without leave."""
-    target = Location(spark, path)
+    target = locate(spark, path)
     if target.is_vacant() or _holds_only_leftovers(target):
         return
     if not _holds_only_a_model(target):
@@ -41,7 +41,7 @@ def check_target(spark: SparkSession, path: str, overwrite: bool) -> None:
 
 def check_writable(spark: SparkSession, path: str) -> None:
     """Write to the path in both ways that saving does, and leave it as it was."""
-    target, scratch = Location(spark, path), _scratch_name()
+    target, scratch = locate(spark, path), _scratch_name()
     folder, is_new = folders.for_saves(spark, target.uri), not target.exists()
     try:
         folder.add(scratch, "{}")
@@ -55,29 +55,10 @@ def check_writable(spark: SparkSession, path: str) -> None:
                 target.delete()
 
 
-def load_model(spark: SparkSession, path: str) -> Any:
-    """The sparkgb model in a folder that `train` wrote."""
-    target = Location(spark, path)
-    folder = folders.for_saves(spark, target.uri)
-    uids = _stage_uids(folder)
-    if uids is None:
-        raise InputError(f"{path} is not a model saved by sparkgb train")
-    if len(uids) == 1:
-        stage = f"0_{uids[0]}"
-        if stage not in folder.names("stages"):  # so a uid cannot lead out of the folder either
-            raise ModelFormatError(f"{path}: the save is damaged: its stage is missing")
-        classes = [str(saved.get("class")) for saved in _documents(folder, f"stages/{stage}/metadata")]
-        if not classes or any(name.startswith("sparkgb.") for name in classes):
-            model = load_stage(spark, f"{target.uri}/stages/{stage}")
-            if isinstance(model, Model):
-                return model
-    raise InputError(f"{path} is a pipeline with stages other than one sparkgb model; use it from Python")
-
-
 def save_model(spark: SparkSession, model: Any, path: str, metrics_text: str, overwrite: bool) -> None:
     """A failure leaves the old model or the new one, and never one of them with the other's metrics."""
     check_target(spark, path, overwrite)  # a fit takes long enough for someone else to have written here
-    target, scratch = Location(spark, path), _scratch_name()
+    target, scratch = locate(spark, path), _scratch_name()
     folder, stage = folders.for_saves(spark, target.uri), f"stages/0_{model.uid}"
     old_metadata = [f"metadata/{name}" for name in folder.names("metadata")]
     old_rest = [f"stages/{name}" for name in folder.names("stages") if f"stages/{name}" != stage]
@@ -105,16 +86,16 @@ def _metrics_set_aside(target: Location, folder: Folder, stage: str) -> Iterator
         yield
         return
     # A model with the old one's uid is saved over it, and counts from then on.
-    is_in_place = [stage.removeprefix("stages/0_")] == _stage_uids(folder)
+    is_in_place = [stage.removeprefix("stages/0_")] == stage_uids(folder)
     deciding = f"{stage}/metadata" if is_in_place else "metadata"
-    before = _documents(folder, deciding)
+    before = documents(folder, deciding)
     try:
         folder.remove(_OLD_METRICS)
         target.entry(METRICS_FILE).move_to(target.entry(_OLD_METRICS))
         yield
     except BaseException:
         with suppress(Exception):
-            if not target.entry(METRICS_FILE).exists() and _documents(folder, deciding) == before:
+            if not target.entry(METRICS_FILE).exists() and documents(folder, deciding) == before:
                 target.entry(_OLD_METRICS).move_to(target.entry(METRICS_FILE))
         raise
 
@@ -131,24 +112,6 @@ def _pipeline_metadata(spark: SparkSession, stage_uid: str) -> str:
             "defaultParamMap": {},
         }
     )
-
-
-def _stage_uids(folder: Folder) -> list[Any] | None:
-    """Of the pipeline that was saved last, or None if there is none."""
-    found = []
-    for saved in _documents(folder, "metadata"):
-        with suppress(KeyError, TypeError, ValueError):
-            found.append((int(saved["timestamp"]), list(saved["paramMap"]["stageUids"])))
-    return max(found, key=lambda pipeline: pipeline[0])[1] if found else None
-
-
-def _documents(folder: Folder, subfolder: str) -> list[dict[str, Any]]:
-    """The JSON objects there, without any that a failed write cut short."""
-    found = []
-    for _, text in sorted(folder.read(subfolder).items()):
-        with suppress(ValueError, RecursionError):
-            found.append(json.loads(text))
-    return [document for document in found if isinstance(document, dict)]
 
 
 def _holds_only_a_model(target: Location) -> bool:

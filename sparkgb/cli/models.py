@@ -7,6 +7,8 @@ from sparkgb.cli.options import UsageError
 
 PREDICTED_LABEL = "predictedLabel"
 
+Kinds = dict[str, str | None]  # by column; None where the values decide
+
 
 def param(stage: Any, name: str) -> Any:
     """A Param's value, or None if the stage lacks it or it is unset or empty."""
@@ -15,6 +17,18 @@ def param(stage: Any, name: str) -> Any:
 
 def is_classifier(model: Any) -> bool:
     return hasattr(model, "classes")
+
+
+def feature_kinds(model: Any) -> Kinds:
+    """Empty for a model of vectors, or for None."""
+    schema = model and model.booster.schema
+    return dict(zip(schema.names, schema.kinds, strict=True)) if schema and schema.kinds else {}
+
+
+def input_kinds(model: Any) -> Kinds:
+    """Of the columns that `transform` reads."""
+    kinds = feature_kinds(model) or {model.getFeaturesCol(): None}
+    return kinds | {offset: "number"} if (offset := param(model, "offsetCol")) else kinds
 
 
 def points_of(model: Any) -> dict[str, Sequence[float]]:
@@ -32,6 +46,11 @@ def spell(value: str | bool | float) -> str:
 def output_params(model: Any) -> list[str]:
     """The Params that say what `transform` adds."""
     return [own.name for own in model._declared() if own.on_models and not own.inherited]
+
+
+def output_columns(model: Any) -> dict[str, str]:
+    """By Param, the name of each output, which is empty for one that is switched off."""
+    return {name: param(model, name) or "" for name in output_params(model) if name.endswith("Col")}
 
 
 def set_params(model: Any, given: Mapping[str, Any], from_file: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from sparkgb.core.base.errors import SparkGBError
 
 REQUIRED = {
     "train": ("data", "task", "model"),
-    "score": ("data", "model", "output"),
+    "score": ("data", "model"),
     "evaluate": ("data", "model"),
     "calibrate": ("data", "model", "output"),
 }
@@ -93,7 +93,10 @@ def _build_parser() -> _Parser:
     score = add_command("score", "add a model's predictions to data")
     score.add_argument("--output", metavar="PATH", help="a .csv or .tsv file, or else a folder")
     score.add_argument("--output-format", choices=("parquet", "csv"), help="of a folder (default: parquet)")
-    score.add_argument("--overwrite", help="replace the scores in --output", **FLAG)
+    score.add_argument("--output-table", metavar="NAME", help="write a table, in place of --output")
+    score.add_argument("--partition-by", metavar="COL", help="split a folder or a table by these", **LIST)
+    score.add_argument("--keep", metavar="COL", help="carry over only these columns of the input", **LIST)
+    score.add_argument("--overwrite", help="replace earlier scores", **FLAG)
 
     evaluate = add_command("evaluate", "print a model's metrics on labelled data, as JSON")
 
@@ -110,6 +113,7 @@ def _build_parser() -> _Parser:
     for command in (score, evaluate):
         purpose = "the model's outputs, such as contributionsCol=shap"
         command.add_argument("--set", metavar="PARAM=VALUE", type=_pair, help=purpose, **LIST)
+        command.add_argument("--allow-sql", help="run a pipeline's SQLTransformer, which you trust", **FLAG)
     for command in (score, evaluate, calibrate):
         command.add_argument("--allow-unseen", metavar="COL", help="may hold only new categories", **LIST)
     for command in (train, score, evaluate, calibrate):
@@ -126,6 +130,7 @@ def _add_shared_options(command: argparse.ArgumentParser) -> None:
     add("--text", metavar="COL", help="read these columns as text", **LIST)
     add("--config", metavar="FILE", help="a TOML file of these options; the command line wins")
     add("--conf", metavar="KEY=VALUE", type=_pair, help="Spark settings, without spark-submit", **LIST)
+    add("--remote", metavar="URL", help="a Spark Connect server, such as sc://host; paths are the server's")
     add("--verbose", help="show Spark's log, and the stack trace of an error", **FLAG)
 
     add = command.add_argument_group("CSV input").add_argument

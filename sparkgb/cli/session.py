@@ -1,19 +1,28 @@
-"""Get a Spark session: the caller's, the one that spark-submit has set up, or a local one of our own."""
+"""Get a Spark session: the caller's, the one that spark-submit has set up, or one of our own."""
 
 import logging
 import os
 import shutil
 import sys
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from weakref import WeakKeyDictionary
 
+import pyspark
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkgb.core.base.errors import SparkGBError
+from sparkgb.engines.spark.cluster import context_of
 
 _TIME_ZONE = "spark.sql.session.timeZone"
-_HAS_OUR_TIME_ZONE = "sparkgb.hasDefaultTimeZone"
+_REMOTE = "spark.remote"
+SECONDS_TO_CONNECT = 20.0
+
+# The sessions that were started here, and whether their time zone is ours to choose.
+_OURS: WeakKeyDictionary[SparkSession, bool] = WeakKeyDictionary()
 
 # Applied to a session that we start, unless it was given a value.
 SQL_DEFAULTS = {
@@ -33,54 +42,103 @@ LOCAL_DEFAULTS = {
 }
 
 
+def session_for(options: Namespace) -> AbstractContextManager[SparkSession]:
+    return spark_session(
+        options.conf | ({_REMOTE: options.remote} if options.remote else {}), options.verbose
+    )
+
+
 @contextmanager
 def spark_session(settings: Mapping[str, str], verbose: bool = False) -> Iterator[SparkSession]:
     """Yield a session, and stop it afterwards only if it was started here."""
     running = SparkSession.getActiveSession()
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if settings and (running or submitted):
-        raise SparkGBError("Spark is already set up; give --conf to spark-submit, before the script's name")
-    if "SPARK_REMOTE" in os.environ or (running and not hasattr(running, "_jsparkSession")):
-        raise SparkGBError("the command line does not run over Spark Connect; use the estimators there")
+        raise SparkGBError(
+            "Spark is already set up; give --conf and --remote to spark-submit, before the script's name"
+        )
     if running:
         with _without_constraints(running):
             yield running
         return
 
-    spark = SparkSession.builder.getOrCreate() if submitted else _start_embedded(settings, verbose)
+    spark = SparkSession.builder.getOrCreate() if submitted else _start(settings, verbose)
     try:
-        spark.conf.set(_HAS_OUR_TIME_ZONE, not spark.sparkContext.getConf().contains(_TIME_ZONE))
-        for key, value in SQL_DEFAULTS.items():
-            if not spark.sparkContext.getConf().contains(key):
-                spark.conf.set(key, value)
+        context = context_of(spark)
+        given = dict(context.getConf().getAll()) if context else settings
+        _OURS[spark] = _TIME_ZONE not in given
+        for key in SQL_DEFAULTS.keys() - given.keys():
+            _try_to_set(spark, key, SQL_DEFAULTS[key])
         with _without_constraints(spark):
             yield spark
     finally:
         spark.stop()
 
 
+def is_ours(spark: SparkSession) -> bool:
+    """Whether it ends with the command."""
+    return spark in _OURS
+
+
 def prefer_time_zone(spark: SparkSession, zone: str) -> None:
     """Read times that have no zone in this one, unless the user has chosen the session's."""
-    if spark.conf.get(_HAS_OUR_TIME_ZONE, "false") == "true":
-        spark.conf.set(_TIME_ZONE, zone)
+    if _OURS.get(spark):
+        _try_to_set(spark, _TIME_ZONE, zone)
+
+
+def _try_to_set(spark: SparkSession, key: str, value: str) -> None:
+    with suppress(PySparkException):  # serverless platforms refuse most settings
+        spark.conf.set(key, value)
 
 
 @contextmanager
 def _without_constraints(spark: SparkSession) -> Iterator[None]:
     """Turn off an optimiser rule that takes 2^n steps when an expression of n columns meets their aliases."""
-    key = "spark.sql.constraintPropagation.enabled"
-    before = spark.conf.get(key) or "true"
-    spark.conf.set(key, "false")
+    key, before = "spark.sql.constraintPropagation.enabled", "true"
+    with suppress(PySparkException):
+        before = spark.conf.get(key) or before
+    _try_to_set(spark, key, "false")
     try:
         yield
     finally:
-        spark.conf.set(key, before)
+        _try_to_set(spark, key, before)
+
+
+def _start(settings: Mapping[str, str], verbose: bool) -> SparkSession:
+    remote = settings.get(_REMOTE) or os.environ.get("SPARK_REMOTE")
+    if not remote:
+        return _start_embedded(LOCAL_DEFAULTS | dict(settings), verbose)
+    if pyspark.__version__.startswith("3."):
+        raise SparkGBError("over Spark Connect, sparkgb needs pyspark 4.0 or later")
+    if remote.startswith("local"):
+        usual = {key: value for key, value in LOCAL_DEFAULTS.items() if key != "spark.master"}
+        usual["spark.connect.grpc.binding.address"] = "127.0.0.1"
+        return _start_embedded(usual | {**settings, _REMOTE: remote}, verbose)
+    _require_server(remote)
+    if not verbose:
+        _silence_stack_traces()
+    return SparkSession.builder.config(map={**settings, _REMOTE: remote}).getOrCreate()
+
+
+def _require_server(url: str) -> None:
+    """PySpark would go on trying for more than ten minutes, in silence."""
+    try:
+        from pyspark.sql.connect.client import DefaultChannelBuilder
+    except ImportError as error:
+        raise SparkGBError("Spark Connect needs more packages: pip install 'pyspark[connect]'") from error
+    import grpc  # type: ignore[import-untyped]
+
+    server = DefaultChannelBuilder(url)
+    with server.toChannel() as channel:
+        try:
+            grpc.channel_ready_future(channel).result(SECONDS_TO_CONNECT)
+        except grpc.FutureTimeoutError:
+            raise SparkGBError(f"no Spark Connect server answers at {server.endpoint}") from None
 
 
 def _start_embedded(settings: Mapping[str, str], verbose: bool) -> SparkSession:
     _require_java()
-    settings = LOCAL_DEFAULTS | dict(settings)
-    if settings["spark.master"].startswith("local"):
+    if settings.get("spark.master", "local").startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.builder.config(map=dict(settings))

@@ -5,22 +5,24 @@ from typing import Any
 
 import sparkgb
 from sparkgb.cli import groups, report
+from sparkgb.cli.locations import locate
 from sparkgb.cli.metrics import naming_missing_labels
-from sparkgb.cli.model_folder import METRICS_FILE, check_target, check_writable, load_model, save_model
+from sparkgb.cli.model_folder import METRICS_FILE, check_target, check_writable, save_model
 from sparkgb.cli.models import PREDICTED_LABEL, param, set_columns
 from sparkgb.cli.options import ESTIMATORS, UsageError
 from sparkgb.cli.reading.inputs import open_source, read_for_training
 from sparkgb.cli.reading.libsvm import QUERY
+from sparkgb.cli.reading.saves import load_model
 from sparkgb.cli.reading.sources import Source
-from sparkgb.cli.session import spark_session
+from sparkgb.cli.session import session_for
 from sparkgb.core.base.errors import InputError
-from sparkgb.engines.spark.files import Location, refuse_overlap
+from sparkgb.engines.spark.files import refuse_overlap
 
 
 def run(options: Namespace) -> None:
     # Built first, so that a wrong Param is reported without waiting for Spark.
     estimator = _build_estimator(options)
-    with spark_session(options.conf, options.verbose) as spark:
+    with session_for(options) as spark:
         check_target(spark, options.model, options.overwrite)
         initial = None
         if "initialModel" in options.params:
@@ -30,7 +32,7 @@ def run(options: Namespace) -> None:
             estimator.setParams(initialModel=initial)
         source = open_source(spark, options, initial)
         _suit_to_source(estimator, source)
-        refuse_overlap(Location(spark, options.model), source.locations)
+        refuse_overlap(locate(spark, options.model), source.locations)
         data, remembered = read_for_training(estimator, initial, source, options)
         check_writable(spark, options.model)
 

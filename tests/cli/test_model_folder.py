@@ -9,7 +9,8 @@ from pyspark.ml import PipelineModel
 from pyspark.ml.feature import Binarizer
 
 from sparkgb import GBTClassificationModel, GBTRegressionModel, InputError, ModelFormatError
-from sparkgb.cli.model_folder import check_target, check_writable, load_model, save_model
+from sparkgb.cli.model_folder import check_target, check_writable, save_model
+from sparkgb.cli.reading.saves import load_model
 from sparkgb.engines.spark.files import Location
 from tests.data import messy, train
 from tests.frames import jobs_of
@@ -125,7 +126,7 @@ def test_a_target_is_tried_before_the_fit_and_left_as_it_was(spark, new, tmp_pat
 
 def test_other_pipelines_are_refused(spark, new, tmp_path):
     PipelineModel([Binarizer()]).save(str(tmp_path / "other"))
-    with pytest.raises(InputError, match="stages other than one sparkgb model"):
+    with pytest.raises(InputError, match="does not end in a sparkgb model"):
         load_model(spark, str(tmp_path / "other"))
 
     save_model(spark, new, str(tmp_path / "model"), "new", overwrite=False)

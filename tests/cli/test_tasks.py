@@ -10,8 +10,8 @@ import pytest
 from pytest import approx
 
 from sparkgb.cli.metrics import measure
-from sparkgb.cli.model_folder import load_model
 from sparkgb.cli.options import parse
+from sparkgb.cli.reading.saves import load_model
 from sparkgb.core.boost.survival.concordance import concordance
 from tests.data import lifetimes, messy, train
 from tests.frames import to_frame

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from sparkgb.cli.failure import shorten
 from sparkgb.cli.reading.csv_types import cells_of
+from sparkgb.cli.reading.frames import with_columns
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.model.booster import Booster
 from sparkgb.ml.columns import column
@@ -67,11 +68,12 @@ def respell(rows: DataFrame, spellings: Mapping[str, Mapping[str, str]]) -> Data
         for name, table in spellings.items()
         if table
     }
-    return rows.withColumns(
+    return with_columns(
+        rows,
         {
             name: F.coalesce(F.try_element_at(table, column(name)), column(name))
             for name, table in tables.items()
-        }
+        },
     )
 
 

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from sparkgb.cli.failure import shorten
 from sparkgb.cli.reading.csv_layout import MISSING_WORDS
+from sparkgb.cli.reading.frames import with_columns
 from sparkgb.core.base.errors import InputError
 from sparkgb.ml.columns import column
 
@@ -133,7 +134,7 @@ def apply_types(rows: DataFrame, kinds: Mapping[str, str | None], notation: Nota
             converted[name] = _convert(value, kind, found, notation)
             if has_missing_words[name]:
                 converted[name] = F.when(~notation.is_missing(value), converted[name])
-    return rows.withColumns(converted)
+    return with_columns(rows, converted)
 
 
 def count_forms(

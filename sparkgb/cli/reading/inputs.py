@@ -9,21 +9,20 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import ArrayType
 
 from sparkgb.cli.groups import key_kinds, typical
-from sparkgb.cli.models import is_classifier, param
+from sparkgb.cli.models import Kinds, feature_kinds, input_kinds, is_classifier, param
 from sparkgb.cli.options import UsageError
 from sparkgb.cli.reading import categories, file_options
 from sparkgb.cli.reading.csv_types import KEY, Notation
 from sparkgb.cli.reading.file_options import Remembered
 from sparkgb.cli.reading.libsvm import Numbering
 from sparkgb.cli.reading.sources import Source
+from sparkgb.cli.reading.stages import Stages
 from sparkgb.cli.session import prefer_time_zone
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.data.roles import LABEL, ROLES
 from sparkgb.ml.columns import column
 
 log = logging.getLogger("sparkgb")
-
-Kinds = dict[str, str | None]  # by column; None where the values decide
 
 # Params that name a column which is not a feature, and what a CSV file must hold there.
 ROLE_KINDS = {
@@ -39,21 +38,30 @@ def open_source(spark: SparkSession, options: Namespace, model: Any) -> Source:
     usual = file_options.usual_dialect(_remembered(model))
     for zone in set(model.booster.schema.time_zones.values()) if model else ():
         prefer_time_zone(spark, zone)
-    return Source(spark, options.data, options.format, options.dialect, list(_feature_kinds(model)), usual)
+    return Source(spark, options.data, options.format, options.dialect, list(feature_kinds(model)), usual)
 
 
-def read_for_model(model: Any, source: Source, options: Namespace, label: str | None = None) -> DataFrame:
-    """The source's frame with the model's types and spellings, whatever this file's values look like."""
-    keys, model = key_kinds(model), typical(model)
+def read_for_model(
+    model: Any, source: Source, options: Namespace, label: str | None = None, stages: Stages | None = None
+) -> tuple[DataFrame, Stages]:
+    """The source's frame with the model's types and spellings, whatever this file's values look like.
+
+    Also those of the `stages` that have to come between it and the model.
+    """
+    keys, model, stages = key_kinds(model), typical(model), stages or Stages()
+    if stages.members and source.format == "libsvm":
+        raise InputError("a pipeline reads columns by name, which a LIBSVM file does not have")
     _shape_libsvm(source, model, model, label or model.getLabelCol(), options)
-    kinds: Kinds = dict.fromkeys(options.number or (), "number") | keys | _feature_kinds(model)
-    if not _feature_kinds(model):
-        source.require([model.getFeaturesCol()])
-    kinds |= _roles(model, "offsetCol")
+    kinds = keys | input_kinds(model)
     if label:
         kinds[label] = _label_kind(model)
         kinds |= _roles(model, "groupCol", "censorCol")
-        kinds |= {name: kind for name, kind in _roles(model, "weightCol").items() if source.has(name)}
+        kinds |= {
+            n: kind for n, kind in _roles(model, "weightCol").items() if source.has(n) or stages.writes(n)
+        }
+    stages, kinds = stages.making(kinds, source.columns)
+    kinds |= {name: "number" for name in options.number or () if not kinds.get(name)}
+    label = label if label in kinds else None
     spelt = _spelt_by_writer(source)
     data, _ = _read(source, kinds, label, model, options)
 
@@ -63,13 +71,14 @@ def read_for_model(model: Any, source: Source, options: Namespace, label: str | 
         known = {name: set(words) for name, words in seen.items()} | {
             n: known[n] for n in known if n == label
         }
+    known = {name: words for name, words in (known | stages.categories()).items() if name in kinds}
     counts = categories.count_values(data, _of_text(data, list(known)), categories.MOST_COMPARED)
     spellings = {n: categories.known_spellings(counts[n], known[n]) for n in counts if n.lower() in spelt}
     for name, values in counts.items():
         if name != label and not spellings.get(name):
             may_refuse = name in seen and name not in (options.allow_unseen or ())
             categories.refuse_all_unseen(name, values, known[name], may_refuse)
-    return categories.respell(data, spellings)
+    return categories.respell(data, spellings), stages
 
 
 def read_for_training(
@@ -81,8 +90,8 @@ def read_for_training(
     roles = dict.fromkeys(options.by or (), KEY) | _roles(estimator, *ROLE_KINDS)
     roles[label] = initial and _label_kind(initial) if options.task == "classification" else "number"
     source.require([*roles, *(options.number or ()), *(options.text or ())])
-    features = _choose_features(source, estimator, options, list(roles), list(_feature_kinds(initial)))
-    kinds = {name: _feature_kinds(initial).get(name) for name in features} | roles
+    features = _choose_features(source, estimator, options, list(roles), list(feature_kinds(initial)))
+    kinds = {name: feature_kinds(initial).get(name) for name in features} | roles
     kinds |= {name: "number" for name in options.number or () if name in kinds}
     text = [
         name for name in file_options.text_columns(_remembered(initial), source, options) if name in kinds
@@ -177,11 +186,6 @@ def _roles(stage: Any, *params: str) -> Kinds:
 
 def _remembered(model: Any) -> Remembered:
     return model._file_options if model else {}
-
-
-def _feature_kinds(model: Any) -> Kinds:
-    schema = model and model.booster.schema
-    return dict(zip(schema.names, schema.kinds, strict=True)) if schema and schema.kinds else {}
 
 
 def _label_kind(model: Any) -> str:

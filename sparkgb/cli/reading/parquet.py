@@ -8,6 +8,7 @@ from pyspark.sql.types import DataType, NumericType
 
 from sparkgb.cli.failure import root_cause
 from sparkgb.cli.reading.csv_rows import readable
+from sparkgb.cli.reading.frames import analysed
 from sparkgb.cli.reading.row_order import with_place
 from sparkgb.core.base.errors import InputError
 
@@ -15,7 +16,7 @@ from sparkgb.core.base.errors import InputError
 def read_parquet(spark: SparkSession, path: str, files: list[str], folder: str | None) -> DataFrame:
     """The rows with their PLACE. `folder` is `path` if that is one, and so may hold `key=value` folders."""
     try:
-        return with_place(spark.read.parquet(path, mergeSchema=True))
+        return with_place(analysed(spark.read.parquet(path, mergeSchema=True)))
     except Exception as error:
         if "TIMESTAMP(NANOS" in root_cause(error):
             raise InputError(

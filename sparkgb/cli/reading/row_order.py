@@ -4,6 +4,8 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkgb.cli.reading.frames import analysed
+
 PLACE = "_sparkgb_place"
 FILE, ROW = f"{PLACE}.file", f"{PLACE}.row"
 
@@ -13,6 +15,6 @@ def with_place(frame: DataFrame) -> DataFrame:
     row = F.monotonically_increasing_id().alias("row")
     try:
         file, block = F.col("_metadata.file_path"), F.col("_metadata.file_block_start")
-        return frame.withColumn(PLACE, F.struct(file.alias("file"), block.alias("block"), row))
+        return analysed(frame.withColumn(PLACE, F.struct(file.alias("file"), block.alias("block"), row)))
     except AnalysisException:  # a view, or a table that is not made of files
         return frame.withColumn(PLACE, F.struct(row))

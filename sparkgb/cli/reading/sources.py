@@ -12,15 +12,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import FloatType, NumericType
 
+from sparkgb.cli.locations import files_at, folders_of, locate
 from sparkgb.cli.reading.csv_layout import Dialect, Layout, find_layout
 from sparkgb.cli.reading.csv_rows import first_lines, read_rows
 from sparkgb.cli.reading.csv_totals import refuse_totals
 from sparkgb.cli.reading.csv_types import Notation, apply_types
+from sparkgb.cli.reading.frames import with_columns
 from sparkgb.cli.reading.libsvm import QUERY, Libsvm, Numbering
 from sparkgb.cli.reading.parquet import read_parquet
 from sparkgb.cli.reading.row_order import PLACE, with_place
 from sparkgb.core.base.errors import InputError
-from sparkgb.engines.spark.files import Location
 from sparkgb.ml.columns import column
 
 FORMAT_OF_SUFFIX = {
@@ -57,13 +58,13 @@ class Source:
         self.columns: list[str] = []  # of a LIBSVM file, only once it is shaped
         if format == "table" or (format is None and _names_table(spark, data)):
             self.format = "table"
-            self.locations = _folders_of(spark, spark.table(data).inputFiles())
+            self.locations = folders_of(spark, spark.table(data).inputFiles())
             self._open(with_place(spark.table(data)))
             return
         listing = _list_files(spark, data)
-        files, location = listing.inputFiles(), Location(spark, data)
+        files, location = listing.inputFiles(), locate(spark, data)
         self.format = format or _format_of(data, files)
-        self.locations = [location] if location.exists() else [Location(spark, unquote(f)) for f in files]
+        self.locations = [location] if location.exists() else files_at(spark, files)
         if self.format == "csv":
             lines = first_lines(spark, data, dialect.encoding)
             if usual and expected and any(set(expected) <= set(row) for row in usual.split(lines)):
@@ -106,22 +107,27 @@ class Source:
     def has(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.columns)
 
+    def name_of(self, asked: str) -> str:
+        """That of a column which may differ in case, as Spark would match it."""
+        if asked in self.columns:
+            return asked
+        alike = [name for name in self.columns if name.lower() == asked.lower()]
+        if len(alike) != 1:
+            shown = ", ".join(self.columns[:20]) + (", ..." if len(self.columns) > 20 else "")
+            advice = self.layout.advice if self.layout else ""
+            raise InputError(f"{self.name} has no column {asked!r}; its columns are {shown}{advice}")
+        return alike[0]
+
     def require(self, names: Iterable[str]) -> None:
-        """A column that differs only in case takes the name that is asked for, as Spark would match it."""
+        """Each column takes the name that is asked for."""
         for name in names:
-            if name in self.columns:
-                continue
-            alike = [found for found in self.columns if found.lower() == name.lower()]
-            if len(alike) != 1:
-                shown = ", ".join(self.columns[:20]) + (", ..." if len(self.columns) > 20 else "")
-                advice = self.layout.advice if self.layout else ""
-                raise InputError(f"{self.name} has no column {name!r}; its columns are {shown}{advice}")
-            self.frame = self.frame.withColumnRenamed(alike[0], name)
-            self.columns[self.columns.index(alike[0])] = name
+            if (found := self.name_of(name)) != name:
+                self.frame = self.frame.withColumnRenamed(found, name)
+                self.columns[self.columns.index(found)] = name
 
     def cast_to_text(self, names: list[str]) -> None:
         self.require(names)
-        self.frame = self.frame.withColumns({name: column(name).cast("string") for name in names})
+        self.frame = with_columns(self.frame, {name: column(name).cast("string") for name in names})
 
     def blank_missing(self, name: str, notation: Notation, keep: Collection[str] = ()) -> None:
         """Read NA and NaN as null, even in a CSV column that turns out to be text."""
@@ -174,13 +180,20 @@ class Source:
                 precision = "float" if isinstance(field.dataType, FloatType) else "double"
                 gaps = [F.lit(number).cast(precision) for number in notation.missing_numbers]
                 blanked[field.name] = F.when(~column(field.name).isin(gaps), column(field.name))
-        return frame.withColumns(blanked)
+        return with_columns(frame, blanked)
+
+
+def table_parts(name: str) -> list[str]:
+    """Those of a name such as sales.`north east`, or none if it cannot name a table."""
+    part = r"\w+|`(?:[^`]|``)+`"
+    found = re.findall(part, name) if re.fullmatch(rf"(?:{part})(?:\.(?:{part}))*", name) else []
+    return [own[1:-1].replace("``", "`") if own[0] == "`" else own for own in found]
 
 
 def _names_table(spark: SparkSession, data: str) -> bool:
-    if not re.fullmatch(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`))*", data):
+    if not table_parts(data):
         return False
-    if "`" not in data and Location(spark, data).exists():
+    if "`" not in data and locate(spark, data).exists():
         return False
     try:
         return spark.catalog.tableExists(data)
@@ -188,12 +201,8 @@ def _names_table(spark: SparkSession, data: str) -> bool:
         return False
 
 
-def _folders_of(spark: SparkSession, files: list[str]) -> list[Location]:
-    return [Location(spark, folder) for folder in sorted({unquote(f).rpartition("/")[0] for f in files})]
-
-
 def _list_files(spark: SparkSession, data: str) -> DataFrame:
-    location = Location(spark, data)
+    location = locate(spark, data)
     if not location.matches_anything():
         raise InputError(f"there is no file, folder or table {data}")
     if (location / "_delta_log").exists():

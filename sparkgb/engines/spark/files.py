@@ -61,6 +61,16 @@ class Location:
     def names(self) -> list[str]:
         return sorted(status.getPath().getName() for status in self._files.listStatus(self._path))
 
+    def paths(self) -> list[str]:
+        """Of the files in this folder and all below it, relative to it."""
+        found = []
+        for status in self._files.listStatus(self._path):
+            name = status.getPath().getName()
+            found += (
+                [f"{name}/{path}" for path in self.entry(name).paths()] if status.isDirectory() else [name]
+            )
+        return sorted(found)
+
     def is_vacant(self) -> bool:
         """Whether writing here would destroy nothing."""
         return not self.exists() or (self.is_folder() and not self.names())
@@ -80,6 +90,15 @@ class Location:
         try:
             reader = context_of(self._spark)._jvm.org.apache.commons.io.IOUtils
             return bytes(reader.toByteArray(stream)).decode(errors="replace")
+        finally:
+            stream.close()
+
+    def first_line(self, is_zipped: bool) -> str | None:
+        java, stream = context_of(self._spark)._jvm.java, self._files.open(self._path)
+        try:
+            if is_zipped:
+                stream = java.util.zip.GZIPInputStream(stream)
+            return java.io.BufferedReader(java.io.InputStreamReader(stream, "UTF-8")).readLine()
         finally:
             stream.close()
 

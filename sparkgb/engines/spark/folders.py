@@ -94,26 +94,32 @@ class SparkFolder:
         return f"{self._path.rstrip('/')}/{name}" if name else self._path
 
     def _files_under(self, name: str) -> list[str]:
-        try:
-            return sorted(self._text(files.escape_glob(self._child(name))).inputFiles())
-        except AnalysisException as error:
-            if _is_absent(error):
-                return []
-            raise
+        return files_under(self._spark, files.escape_glob(self._child(name))) or []
 
     def _read(self, pattern: str, skip_damaged: bool) -> dict[str, str]:
         # Another writer may be removing its files meanwhile.
         glob = f"{files.escape_glob(self._path)}/{pattern}"
-        rows = self._text(glob, ignoreMissingFiles=True, ignoreCorruptFiles=skip_damaged)
+        rows = text_of(self._spark, glob, ignoreMissingFiles=True, ignoreCorruptFiles=skip_damaged)
         lines = defaultdict(list)
         for uri, line in rows.select("_metadata.file_path", "value").collect():
             lines[_last_steps(unquote(uri), pattern)].append(line)
         return {name: "\n".join(found) for name, found in lines.items()}
 
-    def _text(self, glob: str, **options: bool) -> DataFrame:
-        # Given one path, Spark 4 looks there for a stream's log, and prints a stack trace if it is a glob.
-        # A recursive lookup takes each file once.
-        return self._spark.read.options(recursiveFileLookup=True, **options).text([glob, glob])
+
+def files_under(spark: SparkSession, glob: str) -> list[str] | None:
+    """Their URIs, or None if nothing matches."""
+    try:
+        return sorted(text_of(spark, glob).inputFiles())
+    except AnalysisException as error:
+        if _is_absent(error):
+            return None
+        raise
+
+
+def text_of(spark: SparkSession, glob: str, **options: bool) -> DataFrame:
+    # Given one path, Spark 4 looks there for a stream's log, and prints a stack trace if it is a glob.
+    # A recursive lookup takes each file once.
+    return spark.read.options(recursiveFileLookup=True, **options).text([glob, glob])
 
 
 class HadoopFolder:

@@ -1,0 +1,1 @@
+"""Where `score` puts its rows, and in what shape."""
