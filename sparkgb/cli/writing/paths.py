@@ -50,7 +50,7 @@ class OneFile(_AtPath):
     def _holds_only_scores(self) -> bool:
         """Whether the file is empty, or its header ends as those that `score` writes."""
         if self._target.is_folder():
-            return _is_marked(self._target)
+            return _is_folder_of_scores(self._target)
         header = self._target.first_line(self._is_zipped)
         ours = {"prediction", PREDICTED_LABEL, *(param(self._model, name) for name in LAST_COLUMNS)}
         names = [name.strip('"') for name in re.split("[,\t]", header or "")]
@@ -75,7 +75,7 @@ class Folder(_AtPath):
             move_into_place(finished, self._target)
 
     def _holds_only_scores(self) -> bool:
-        return self._target.is_folder() and _is_marked(self._target)
+        return _is_folder_of_scores(self._target)
 
     def _writer(self, rows: DataFrame) -> DataFrameWriter:
         writer = partitioned(rows, self._partition_by)
@@ -104,6 +104,15 @@ class ServerFolder(Folder):
         (target / _marker(target.paths())).write_text("")
         with tidying(target):
             old_marker.delete()
+
+    def _holds_only_scores(self) -> bool:
+        return self._target.is_folder() and _is_marked(self._target)
+
+
+def _is_folder_of_scores(folder: Location) -> bool:
+    """Any other folder may be too large to list in depth."""
+    has_marker = folder.is_folder() and any(name.startswith(MARKER) for name in folder.names())
+    return has_marker and _is_marked(folder)
 
 
 def _is_marked(folder: Location) -> bool:
