@@ -107,13 +107,11 @@ def _without_constraints(spark: SparkSession) -> Iterator[None]:
 def _start(settings: Mapping[str, str], verbose: bool) -> SparkSession:
     remote = settings.get(_REMOTE) or os.environ.get("SPARK_REMOTE")
     if not remote:
-        return _start_embedded(LOCAL_DEFAULTS | dict(settings), verbose)
+        return _start_embedded(settings, verbose)
     if pyspark.__version__.startswith("3."):
         raise SparkGBError("over Spark Connect, sparkgb needs pyspark 4.0 or later")
-    if remote.startswith("local"):
-        usual = {key: value for key, value in LOCAL_DEFAULTS.items() if key != "spark.master"}
-        usual["spark.connect.grpc.binding.address"] = "127.0.0.1"
-        return _start_embedded(usual | {**settings, _REMOTE: remote}, verbose)
+    if not remote.startswith("sc://"):
+        raise SparkGBError("--remote and SPARK_REMOTE take a server's URL, such as sc://host:15002")
     _require_server(remote)
     if not verbose:
         _silence_stack_traces()
@@ -138,7 +136,8 @@ def _require_server(url: str) -> None:
 
 def _start_embedded(settings: Mapping[str, str], verbose: bool) -> SparkSession:
     _require_java()
-    if settings.get("spark.master", "local").startswith("local"):
+    settings = LOCAL_DEFAULTS | dict(settings)
+    if settings["spark.master"].startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.builder.config(map=dict(settings))
