@@ -2,12 +2,15 @@
 
 import re
 import uuid
+from contextlib import nullcontext
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
+from sparkgb.cli.failure import describe
 from sparkgb.core.base.errors import InputError
+from sparkgb.core.base.folders import tidying
 from sparkgb.engines.spark import files, folders
 from sparkgb.engines.spark.cluster import context_of
 from sparkgb.engines.spark.files import Location, escape_glob
@@ -67,7 +70,17 @@ class ServerLocation(Location):
     def move_to(self, target: Location) -> None:
         """Only of text, which is copied."""
         target.write_text(self.read_text())
-        self.delete()
+        with tidying(self) if self.name.startswith("_") else nullcontext():  # a hidden one does no harm
+            self.delete()
+
+    def check_removable(self) -> None:
+        """Some servers refuse to delete. Ask before anything is changed."""
+        try:
+            (self / f"_absent-{uuid.uuid4().hex}").delete()
+        except Exception as error:
+            raise InputError(
+                f"cannot replace {self}, since the server does not delete: {describe(error)}"
+            ) from error
 
     def delete(self) -> None:
         files.remove(self._spark, self.uri)

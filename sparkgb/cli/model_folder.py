@@ -13,7 +13,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkgb.cli.locations import locate
+from sparkgb.cli.locations import ServerLocation, locate
 from sparkgb.cli.reading.saves import documents, stage_uids
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.folders import Folder, tidying
@@ -43,6 +43,8 @@ def check_writable(spark: SparkSession, path: str) -> None:
     """Write to the path in both ways that saving does, and leave it as it was."""
     target, scratch = locate(spark, path), _scratch_name()
     folder, is_new = folders.for_saves(spark, target.uri), not target.exists()
+    if isinstance(target, ServerLocation) and not target.is_vacant():
+        target.check_removable()
     try:
         folder.add(scratch, "{}")
         (target / f"{scratch}/{METRICS_FILE}").write_text("{}")

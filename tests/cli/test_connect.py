@@ -5,13 +5,14 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 
 import pandas as pd
 import pytest
 
 from sparkgb.cli import main
 from tests.application import Application
+from tests.engines.locked_down import refusing
 
 pytestmark = pytest.mark.cluster
 
@@ -47,12 +48,16 @@ def app(folder):
 def sparkgb(app, folder):
     """As the usual fixture, but ^name is an input."""
 
-    def run(line, status=0):
+    def run(line, status=0, is_locked=False):
         words = [word.replace("@", f"{folder}/").replace("^", f"{folder.parent}/") for word in line.split()]
 
         @app.run
-        def result(_):
-            with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()) as log:
+        def result(spark):
+            with (
+                refusing(spark) if is_locked else nullcontext(),
+                redirect_stdout(io.StringIO()) as printed,
+                redirect_stderr(io.StringIO()) as log,
+            ):
                 return main(words), printed.getvalue(), log.getvalue()
 
         assert result[0] == status, result[2]
@@ -73,10 +78,11 @@ def test_train_evaluate_and_calibrate(sparkgb, folder):
     command = "train --data ^data.parquet --task classification --set maxIter=0 --model"
     assert "--overwrite" in sparkgb(f"{command} @model", status=1)
     assert "never replaced" in sparkgb(f"{command} ^data.csv --overwrite", status=1)
-    sparkgb(f"{command} @other")
+    sparkgb(f"{command} @other", is_locked=True)
+    assert "does not delete" in sparkgb(f"{command} @other --overwrite", status=1, is_locked=True)
     sparkgb("calibrate --data ^data.parquet --model @model --output @other --overwrite")
     assert metrics_in(folder / "other")["afterCalibration"]["logLoss"] < trained["logLoss"]
-    assert sorted(path.name for path in (folder / "other").iterdir()) == [
+    assert sorted(path.name for path in folder.glob("other/[!_]*")) == [
         "metadata",
         "metrics.json",
         "stages",
@@ -89,6 +95,7 @@ def test_a_folder_of_scores(sparkgb, folder):
     assert "--overwrite" in sparkgb(f"{command} @scores", status=1)
     assert "overlaps" in sparkgb(f"{command} @scores/../model/inside", status=1)
     assert "only folders" in sparkgb(f"{command} @scores.csv", status=2)
+    assert "does not delete" in sparkgb(f"{command} @scores --overwrite", status=1, is_locked=True)
     (folder / "scores" / "_notes").write_text("mine")
     sparkgb(f"{command} @scores --overwrite --output-format csv")
     (part,) = (folder / "scores").glob("**/*.csv")

@@ -63,9 +63,12 @@ def test_survival_times_and_quantiles_get_a_column_each(sparkgb, tmp_path, repor
     sparkgb(command)
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert scores[["survival_1", "survival_2.5"]].values == approx(booster.survival(rows, [1, 2.5]))
-    sparkgb(f"{command} --set survivalTimes=365 quantileProbabilities=0.9 contributionsCol=shap")
+    sparkgb(
+        f"{command} --set survivalTimes=365 quantileProbabilities=0.9 contributionsCol=shap reasonsCol=why"
+    )
     scores = pd.read_csv(tmp_path / "scores.csv")
-    assert list(scores)[-4:] == ["prediction", "quantiles_0.9", "survival_365", "shap"]
+    assert list(scores)[-5:] == ["prediction", "quantiles_0.9", "survival_365", "shap", "why"]
+    assert json.loads(scores.why[0])[0]["feature"] in report()["features"]
     assert "maxIter is settled by training" in sparkgb(f"{command} --set maxIter=1", status=2)
     (tmp_path / "scores.csv").write_text("age,survival_365\n70,1\n")
     assert "never replaced" in sparkgb(command, status=1)

@@ -8,6 +8,7 @@ from typing import Any
 from pyspark.sql import DataFrame, DataFrameWriter
 
 from sparkgb.cli.failure import describe
+from sparkgb.cli.locations import ServerLocation
 from sparkgb.cli.models import PREDICTED_LABEL, param, points_of
 from sparkgb.cli.reading.row_order import PLACE
 from sparkgb.cli.writing.output import CSV_OPTIONS, Output, partitioned
@@ -85,13 +86,14 @@ class Folder(_AtPath):
 class ServerFolder(Folder):
     """Spark Connect cannot rename, so the new files join the old ones, which are then removed one by one."""
 
+    _target: ServerLocation
+
     def write(self, rows: DataFrame) -> None:
         target, writer = self._target, self._writer(rows)
         self.check()
         old = target.paths()
-        old_marker = target / _marker(old)
         if old:
-            (target / f"{MARKER}absent").delete()  # a server that refuses this does so before any change
+            target.check_removable()
         writer.mode("append").save(target.uri)
         try:
             for path in old:
@@ -102,8 +104,9 @@ class ServerFolder(Folder):
                 f"{describe(error)}"
             ) from error
         (target / _marker(target.paths())).write_text("")
-        with tidying(target):
-            old_marker.delete()
+        if old:
+            with tidying(target):
+                (target / _marker(old)).delete()
 
     def _holds_only_scores(self) -> bool:
         return self._target.is_folder() and _is_marked(self._target)
