@@ -311,7 +311,7 @@ def _read_tree(
     result = Tree(
         weight, feature, threshold, missing_left, categories, gain, cover, value, leaf_weight, share
     )
-    return _with_rules(result, tree) if "missingRange" in tree or "withMissing" in tree else result
+    return _with_rules(result, tree)
 
 
 def _with_rules(tree: Tree, written: dict[str, Any]) -> Tree:

@@ -19,6 +19,8 @@ class IrregularTree(Tree):
 
 def with_rules(tree: Tree, missing_range: Range | None, with_missing: Sequence[int]) -> Tree:
     """It is an IrregularTree only if these rules change some row's way."""
+    if missing_range is None and not with_missing and not isinstance(tree, IrregularTree):
+        return tree
     usual = {field.name: getattr(tree, field.name) for field in fields(Tree)}
     irregular = IrregularTree(**usual, missing_range=missing_range, with_missing=tuple(with_missing))
     if len(torn_nodes(irregular)):
