@@ -18,7 +18,7 @@ from sparkgb import from_lightgbm, from_mllib, from_xgboost
 from sparkgb.ml.udfs import as_rows
 
 HEADER = ["Model and input", "sparkgb, s", "source", "source, s", "ratio", "greatest difference"]
-SAMPLE = 20_000
+SAMPLE = 10_000
 
 
 def tables(options):
@@ -29,52 +29,51 @@ def tables(options):
     return rows, [name for name in rows.columns if name != "label"], as_rows(sample)
 
 
-def chances(scored):
-    return np.array([np.atleast_1d(row[0])[-1] for row in scored.select("probability").collect()])
+def difference(ours, theirs):
+    """Between the chances in two scored samples. Finding it also warms both libraries up."""
+    ours, theirs = (
+        np.array([np.atleast_1d(row[0])[-1] for row in scored.select("probability").collect()])
+        for scored in (ours, theirs)
+    )
+    return f"{np.abs(ours - theirs).max():.1g}"
 
 
-def duels(name, peer, contenders, their_scoring, repeats):
-    """`contenders` are our models with their inputs. The first runs, which compile, do not count."""
+def duels(peer, their_scoring, contenders, greatest_difference, repeats):
+    """`contenders` are our models, each with its input."""
     actions = [their_scoring, *(partial(score_all, model, rows) for model, rows in contenders.values())]
-    alternate(actions, 1)
     theirs, *ours = (seconds for seconds, _ in alternate(actions, repeats))
     return [
-        line(f"{name}, {kind}", own, peer, theirs)[:5] for kind, own in zip(contenders, ours, strict=True)
+        [*line(name, own, peer, theirs)[:5], greatest_difference]
+        for name, own in zip(contenders, ours, strict=True)
     ]
-
-
-def report(rows, model, sample, expected):
-    difference = np.abs(chances(model.transform(sample)) - chances(expected)).max()
-    print_table(HEADER, [[*row, f"{difference:.1g}"] for row in rows])
 
 
 def mllib(options):
     """MLlib needs a VectorAssembler, which the imported model can do without."""
     rows, names, sample = tables(options)
     sample = assembled(sample)
-    source = classification.GBTClassifier(maxIter=100, maxDepth=6).fit(sample.coalesce(1).cache())
+    source = classification.GBTClassifier(maxIter=100, maxDepth=6).fit(sample)
+    model = from_mllib(source)
+    apart = difference(model.transform(sample), source.transform(sample))
     contenders = {
-        "a vector": (from_mllib(source), assembled(rows)),
-        "plain columns": (from_mllib(source).setFeaturesCols(names), rows),
+        "Depth 6, a vector": (model, assembled(rows)),
+        "Depth 6, plain columns": (model.copy().setFeaturesCols(names), rows),
     }
-    found = duels(
-        "Depth 6", "MLlib", contenders, partial(score_all, source, assembled(rows)), options.repeats
-    )
-    report(found, from_mllib(source), sample, source.transform(sample))
+    scoring = partial(score_all, source, assembled(rows))
+    print_table(HEADER, duels("MLlib", scoring, contenders, apart, options.repeats))
 
 
 def xgboost(options):
     rows, names, sample = tables(options)
-    sample, found = assembled(sample), []
-    source = xgboost_spark().fit(sample)
-    contenders = {"a vector": (from_xgboost(source), assembled(rows))}
-    scoring = partial(score_all, source, assembled(rows))
-    found += duels("Depth 6", "xgboost.spark", contenders, scoring, options.repeats)
-    on_columns = source.copy({source.features_cols: names})
-    contenders = {"plain columns": (from_xgboost(on_columns), rows)}
-    scoring = partial(score_all, on_columns, as_rows(rows))
-    found += duels("Depth 6", "xgboost.spark", contenders, scoring, options.repeats)
-    report(found, from_xgboost(source), sample, source.transform(sample))
+    on_vectors, found = xgboost_spark().fit(assembled(sample)), []
+    for name, source, prepared in [
+        ("Depth 6, a vector", on_vectors, assembled),
+        ("Depth 6, plain columns", on_vectors.copy({on_vectors.features_cols: names}), lambda frame: frame),
+    ]:
+        model, scoring = from_xgboost(source), partial(score_all, source, prepared(rows))
+        apart = difference(model.transform(prepared(sample)), source.transform(prepared(sample)))
+        found += duels("xgboost.spark", scoring, {name: (model, prepared(rows))}, apart, options.repeats)
+    print_table(HEADER, found)
 
 
 def lightgbm(options):
@@ -83,7 +82,7 @@ def lightgbm(options):
     rows, names, sample = tables(options)
     local = sample.toPandas()
     source = LGBMClassifier(verbose=-1).fit(local[names], local["label"])
-    shared = rows.sparkSession.sparkContext.broadcast(source.booster_)
+    model, shared = from_lightgbm(source), rows.sparkSession.sparkContext.broadcast(source.booster_)
 
     @F.pandas_udf("double")
     def chance(*columns: pd.Series) -> pd.Series:
@@ -93,10 +92,12 @@ def lightgbm(options):
         frame = frame.select(chance(*names).alias("probability"))
         return frame.withColumn("prediction", (F.col("probability") > 0.5).cast("double"))
 
-    contenders = {"plain columns": (from_lightgbm(source), rows)}
-    peer = "LightGBM in a pandas UDF"
-    found = duels("31 leaves", peer, contenders, lambda: compute(scored(rows)), options.repeats)
-    report(found, from_lightgbm(source), sample, scored(sample))
+    apart, contenders = (
+        difference(model.transform(sample), scored(sample)),
+        {"31 leaves, plain columns": (model, rows)},
+    )
+    scoring = partial(compute, scored(rows))
+    print_table(HEADER, duels("LightGBM in a pandas UDF", scoring, contenders, apart, options.repeats))
 
 
 if __name__ == "__main__":
