@@ -186,7 +186,7 @@ def _categories(known: dict[str, Any], feature: str, version: list[int]) -> list
         with suppress(UnicodeDecodeError):
             return [letters[start:stop].decode() for start, stop in pairwise(known["offsets"])]
     raise refusal(
-        f"the categories of {feature!r}, since XGBoost before 3.4 garbles names that are not ASCII",
+        f"the categories of {feature!r}, since XGBoost before 3.4 can garble names that are not ASCII",
         "train with a later release",
     )
 
