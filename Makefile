@@ -18,7 +18,7 @@ test-cluster: $(VENV)/test
 
 # The oldest supported versions, which need Python 3.11.
 test-floor: $(FLOOR)/test
-	$(FLOOR)/bin/python -m pytest -m floor tests/test_digests.py tests/engines tests/ml tests/cli
+	$(FLOOR)/bin/python -m pytest -m floor tests/test_digests.py tests/core/model/export/test_sql.py tests/engines tests/ml tests/cli
 
 lint: $(VENV)/test
 	$(VENV)/bin/ruff check

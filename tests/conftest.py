@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ.update(MLFLOW_ALLOW_FILE_STORE="true", MLFLOW_DISABLE_TELEMETRY="true")
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 

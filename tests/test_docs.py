@@ -1,6 +1,7 @@
 """The docs' examples run and print what is shown, and their links, Param tables and reference are true."""
 
 import inspect
+import json
 import os
 import re
 import shutil
@@ -19,6 +20,8 @@ from sparkgb import mlflow, plots
 from sparkgb.ml.evaluation.class_metrics import ClassificationSummary
 from sparkgb.ml.reporting import TrainingSummary
 from sparkgb.ml.views import TreeView
+from tests.application import Application
+from tests.serving import serving
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +39,7 @@ DESCRIBED = {
     "Survival model": [sparkgb.GBTSurvivalRegressionModel],
     "Grouped model": [sparkgb.GroupedModel],
     "Evaluators": [sparkgb],
+    "Importing": [sparkgb],
     "Random forest classifier": [sparkgb.RandomForestClassificationModel],
     "A single tree": [TreeView],
     "Training summary": [TrainingSummary],
@@ -124,8 +128,28 @@ def test_the_guides_examples_print_what_is_shown(spark):
     shutil.rmtree(names["folder"])
 
 
+@pytest.mark.parametrize("page", ["export", "import"])
+def test_a_formats_examples_print_what_is_shown(spark, page):
+    run_examples(f"docs/{page}.md")
+
+
 def test_the_params_example_prints_what_is_shown():
     run_examples("docs/params.md")
+
+
+@pytest.mark.cluster
+def test_the_way_into_production(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Application({"spark.master": "local[2]"}) as app:
+        app.run(lambda spark: run_examples("docs/production.md") and None)
+
+    serve, ask = examples("docs/production.md", "sh").split("\n", 1)
+    with serving(serve, tmp_path) as port:
+        answer = subprocess.check_output(
+            ask.replace("5001", port), shell=True, env=os.environ | {"no_proxy": "*"}
+        )
+    (shown,) = json.loads(examples("docs/production.md", "json"))["predictions"]
+    assert json.loads(answer)["predictions"] == [pytest.approx(shown, abs=0.5)]
 
 
 @pytest.mark.cluster

@@ -136,11 +136,7 @@ def test_an_mlflow_round_trip(tmp_path):
 
         @app.run
         def _(spark):
-            os.environ.update(
-                MLFLOW_ALLOW_FILE_STORE="true",
-                MLFLOW_DISABLE_TELEMETRY="true",
-                MLFLOW_DFS_TMP=str(tmp_path / "dfs"),
-            )
+            os.environ["MLFLOW_DFS_TMP"] = str(tmp_path / "dfs")
             import mlflow
 
             from sparkgb import GBTRegressor

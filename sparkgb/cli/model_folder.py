@@ -14,9 +14,9 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkgb.cli.locations import ServerLocation, locate
-from sparkgb.cli.reading.saves import documents, stage_uids
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.folders import Folder, tidying
+from sparkgb.core.model.saved import documents, stage_uids
 from sparkgb.engines.spark import folders
 from sparkgb.engines.spark.files import Location
 

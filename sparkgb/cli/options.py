@@ -15,6 +15,7 @@ REQUIRED = {
     "score": ("data", "model"),
     "evaluate": ("data", "model"),
     "calibrate": ("data", "model", "output"),
+    "export": ("model", "output"),
 }
 FORMATS = ("parquet", "csv", "libsvm", "table")
 ESTIMATORS = {
@@ -118,6 +119,16 @@ def _build_parser() -> _Parser:
         command.add_argument("--allow-unseen", metavar="COL", help="may hold only new categories", **LIST)
     for command in (train, score, evaluate, calibrate):
         _add_shared_options(command)
+
+    purpose = "write a model as ONNX, SQL or LightGBM text, without Spark"
+    add = commands.add_parser("export", help=purpose, description=purpose, allow_abbrev=False).add_argument
+    add("--model", metavar="DIR", help="the model's folder, on a local disk")
+    add("--output", metavar="FILE", help="the file to write")
+    add("--format", choices=("onnx", "sql", "lightgbm"), help="(default: from .onnx, .sql or .txt)")
+    add("--table", metavar="NAME", help="for SQL: the table that the query reads")
+    add("--dialect", choices=("spark", "duckdb", "postgres"), default="spark", help="of SQL (default: spark)")
+    add("--overwrite", help="replace --output", **FLAG)
+    add("--verbose", help="show the stack trace of an error", **FLAG)
     return parser
 
 
@@ -157,7 +168,7 @@ def _fill_from_file(parser: _Parser, options: argparse.Namespace) -> dict[str, A
     if not isinstance(params, dict):
         raise UsageError(f"{options.config}: params must be a table, [params]")
 
-    known = {name for command in REQUIRED for name in vars(parser.parse_args([command]))}
+    known = {name for command in REQUIRED.keys() - {"export"} for name in vars(parser.parse_args([command]))}
     argv = [options.command]
     for key, value in settings.items():
         name = key.replace("-", "_")

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.data.features import check_sizes
-from sparkgb.core.data.matching import Match, match
+from sparkgb.core.data.matching import Match, in_trained_order, match
 from sparkgb.core.data.names import Names, paths
 from sparkgb.core.data.raw_blocks import Source
 from sparkgb.core.data.roles import GROUP, LABEL, OFFSET, ROLES
@@ -188,19 +188,6 @@ def _array_of(fields: list[Field]) -> Column:
     """Spark plans and sends one array far sooner than its columns."""
     values = F.array(*(_quoted(field.path) for field in fields))
     return values if isinstance(fields[0].dataType, T.FloatType) else values.cast("array<double>")
-
-
-def in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
-    """A model's featuresCols may rename columns in place. If it moves a trained name, names count."""
-    if schema.names and names != schema.names:
-        trained = Names(schema.names)
-        if any(trained.find(name) not in (None, place) for place, name in enumerate(names)):
-            return tuple(
-                names[place] for place in match(schema, Schema(len(names), names), "featuresCols").places
-            )
-    if len(names) != schema.width:
-        raise InputError(f"featuresCols has {len(names)} columns, but the model has {schema.width} features")
-    return names
 
 
 def with_roles(

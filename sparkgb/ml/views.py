@@ -149,12 +149,17 @@ def condition(
 ) -> str:
     """What holds of a feature on one side of a split, such as "<= 2.5 or missing"."""
     has_missing = goes_left == tree.missing_left[node]
+    missing, with_missing = tree.missing_range, tree.with_missing
     if node in tree.categories:
-        return f"{'not in' if has_missing else 'in'} {{{spell_words(sorted(tree.categories[node]))}}}"
+        words = f"{{{spell_words(sorted(tree.categories[node]))}}}"
+        if node in with_missing:
+            return f"in {words} or missing" if has_missing else f"not in {words} nor missing"
+        return f"{'not in' if has_missing else 'in'} {words}"
+    aside = f", where {sum(missing) / 2:.7g} is missing" if missing and node in tree.torn_nodes else ""
     if tree.threshold[node] == np.inf:
-        return "is missing" if has_missing else "is not missing"
+        return ("is missing" if has_missing else "is not missing") + aside
     threshold = spell_number(float(tree.threshold[node]))
-    return f"{'<=' if goes_left else '>'} {threshold}{' or missing' * bool(has_missing)}"
+    return f"{'<=' if goes_left else '>'} {threshold}{' or missing' * bool(has_missing)}{aside}"
 
 
 def tree_lines(tree: Tree, booster: Booster, indent: int) -> Iterator[str]:

@@ -1,15 +1,9 @@
 """The MLflow flavour, against a store in a temporary folder."""
 
 import json
-import os
-import signal
-import socket
 import subprocess
 import sys
-import sysconfig
-import time
 import urllib.request
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -19,8 +13,8 @@ from sparkgb import Booster, GBTClassifier, GBTRegressor, InputError
 from sparkgb.ml.estimators.kinds import model_of
 from tests.data import FEATURES, as_vectors, lifetimes, messy, train
 from tests.frames import columns_of, to_frame
+from tests.serving import serving, without_spark
 
-os.environ.update(MLFLOW_ALLOW_FILE_STORE="true", MLFLOW_DISABLE_TELEMETRY="true")
 mlflow = pytest.importorskip("mlflow")
 flavour = pytest.importorskip("sparkgb.mlflow")
 
@@ -88,19 +82,6 @@ def test_autolog_records_each_fit_and_never_loses_one(spark, monkeypatch, caplog
     assert estimator.fit(frame).getNumTrees == 1 and "autolog could not log" in caplog.text
 
 
-def without_spark(folder):
-    """The environment of a process that has neither Java nor pyspark."""
-    (folder / "pyspark.py").write_text("raise ModuleNotFoundError('no pyspark here', name='pyspark')")
-    path = os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
-    for program in ("bash", "sh"):
-        (folder / program).symlink_to(f"/bin/{program}")
-    return os.environ | {
-        "PYTHONPATH": path,
-        "PATH": f"{sysconfig.get_path('scripts')}:{folder}",
-        "JAVA_HOME": "/nowhere",
-    }
-
-
 def test_a_saved_model_opens_without_java_and_pyspark(spark, tmp_path):
     model = model_of(train(messy())).setFeaturesCols(["a", "b", "count", "city"])
     model.save(str(tmp_path / "model"))
@@ -119,32 +100,10 @@ def test_mlflow_serves_it_over_rest_without_java_and_pyspark(tmp_path):
     flavour.save_model(booster, tmp_path / "model")
     rows = table.drop(["label"]).slice(0, 60)
     request = json.dumps({"dataframe_records": rows.to_pylist()}, default=str).encode()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        "mlflow",
-        "models",
-        "serve",
-        "-m",
-        tmp_path / "model",
-        "-p",
-        str(port),
-        "--env-manager",
-        "local",
-    ]
-    server = subprocess.Popen(command, env=without_spark(tmp_path), start_new_session=True)
-    direct, answer = urllib.request.build_opener(urllib.request.ProxyHandler({})), None
-    try:
-        for _ in range(600):
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            assert server.poll() is None
-            time.sleep(0.2)
+    with serving("mlflow models serve -m model --env-manager local --port 5001", tmp_path) as port:
         asked = urllib.request.Request(
             f"http://127.0.0.1:{port}/invocations", request, {"Content-Type": "application/json"}
         )
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         answer = json.load(direct.open(asked, timeout=120))["predictions"]
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
     assert [row["probability_1"] for row in answer] == booster.predict(rows)[:, 1].tolist()

@@ -1,8 +1,6 @@
 """Open a saved model or pipeline. PySpark's own loader would import any class that the files name."""
 
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from pyspark.ml import Model, Transformer, feature
@@ -12,6 +10,7 @@ from sparkgb.cli.locations import locate
 from sparkgb.cli.reading.stages import Stages
 from sparkgb.core.base.errors import InputError, ModelFormatError
 from sparkgb.core.base.folders import Folder
+from sparkgb.core.model.saved import documents, stage_uids
 from sparkgb.engines.spark import folders
 from sparkgb.ml.persistence import load_stage
 
@@ -49,24 +48,6 @@ def load_pipeline(spark: SparkSession, path: str, allow_sql: bool = False) -> tu
         if not (kind or isinstance(loaded[-1], Model)):
             raise InputError(f"{path} holds a {type(loaded[-1]).__name__}, which is not a fitted model")
     return Stages(tuple(loaded[:-1])), loaded[-1]
-
-
-def stage_uids(folder: Folder, subfolder: str = "metadata") -> list[Any] | None:
-    """Of the pipeline that was saved last, or None if there is none."""
-    found = []
-    for saved in documents(folder, subfolder):
-        with suppress(KeyError, TypeError, ValueError):
-            found.append((int(saved["timestamp"]), list(saved["paramMap"]["stageUids"])))
-    return max(found, key=lambda pipeline: pipeline[0])[1] if found else None
-
-
-def documents(folder: Folder, subfolder: str) -> list[dict[str, Any]]:
-    """The JSON objects there, without any that a failed write cut short."""
-    found = []
-    for _, text in sorted(folder.read(subfolder).items()):
-        with suppress(ValueError, RecursionError):
-            found.append(json.loads(text))
-    return [document for document in found if isinstance(document, dict)]
 
 
 def _stages(folder: Folder, place: str, allow_sql: bool) -> Iterator[tuple[str, Any]]:

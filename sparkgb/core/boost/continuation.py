@@ -9,12 +9,11 @@ from sparkgb.core.base.errors import InputError
 from sparkgb.core.boost.losses.objective import Objective
 from sparkgb.core.boost.losses.registry import describe
 from sparkgb.core.data.classes import Classes
-from sparkgb.core.data.matching import ImportedSchema, check_label_levels, match
+from sparkgb.core.data.matching import check_label_levels, match
 from sparkgb.core.data.raw_blocks import Source
 from sparkgb.core.data.roles import CENSOR, GROUP, LABEL
 from sparkgb.core.data.schema import Problem, Schema
 from sparkgb.core.model.booster import CLASSIFICATION, RANKING, REGRESSION, SURVIVAL, Booster
-from sparkgb.core.model.importing.irregular import over_categories
 from sparkgb.core.model.statistics import Statistics, Vocabulary
 from sparkgb.core.model.trees import Tree
 from sparkgb.core.prepare.preparation import Prepared
@@ -60,7 +59,7 @@ def adapted(initial: Booster, prepared: Prepared) -> Booster:
     )
     derived = len(initial.statistics.sources) if initial.statistics else 0
     lookup = np.array([*places, *range(now.width, now.width + derived), -1])
-    trees = tuple(_renumbered(over_categories(tree, coded), lookup, new_codes) for tree in initial.trees)
+    trees = tuple(_renumbered(tree.over_categories(coded), lookup, new_codes) for tree in initial.trees)
     classes = _classes(initial, prepared)
     statistics = initial.statistics and _moved(initial.statistics, places, now.width, new_codes)
     return replace(
@@ -106,7 +105,7 @@ def joint_problem(initial: Booster, asked: Problem) -> Problem:
 
 def _codes_read_as_numbers(initial: Booster, now: Schema, places: tuple[int, ...]) -> dict[int, list[str]]:
     """The codes of each feature that is categorical in this fit, though an imported model did not know it."""
-    if not isinstance(initial.schema, ImportedSchema):
+    if not initial.schema.is_imported:
         return {}
     used, known = set(initial.predictor.used.tolist()), set(initial.schema.categorical)
     return {

@@ -8,10 +8,6 @@ from sparkgb.core.data.names import Names
 from sparkgb.core.data.schema import Schema
 
 
-class ImportedSchema(Schema):
-    """Of another library's model, which may have been trained on an indexer's codes as on plain numbers."""
-
-
 class Match(NamedTuple):
     places: tuple[int, ...]  # of each of the model's features in the input
     # By model feature whose indexer changed: the model's code for the input's.
@@ -27,7 +23,7 @@ def match(trained: Schema, given: Schema, where: str) -> Match:
     elif given.width and given.width != trained.width:
         raise InputError(f"{where} has size {given.width:,} where size {trained.width:,} is expected")
     coded = given.levels.keys() - {places[feature] for feature in trained.categorical}
-    is_known = bool(coded) and not isinstance(trained, ImportedSchema)
+    is_known = bool(coded) and not trained.is_imported
     if is_known and (place := next((place for place in places if place in coded), None)) is not None:
         raise InputError(
             f"feature {trained.name(places.index(place))!r} of {where} holds codes of categories or ranges, "
@@ -70,3 +66,16 @@ def _by_name(trained: Sequence[str], given: Sequence[str], where: str) -> tuple[
     if len(set(places)) < len(places):
         raise InputError(f"{where} lacks one of two features whose names differ only in case")
     return tuple(places)
+
+
+def in_trained_order(names: tuple[str, ...], schema: Schema) -> tuple[str, ...]:
+    """A model's featuresCols may rename columns in place. If it moves a trained name, names count."""
+    if schema.names and names != schema.names:
+        trained = Names(schema.names)
+        if any(trained.find(name) not in (None, place) for place, name in enumerate(names)):
+            return tuple(
+                names[place] for place in match(schema, Schema(len(names), names), "featuresCols").places
+            )
+    if len(names) != schema.width:
+        raise InputError(f"featuresCols has {len(names)} columns, but the model has {schema.width} features")
+    return names

@@ -25,6 +25,9 @@ class Schema:
     label_levels: tuple[str, ...] = ()
     # By timestamp feature: the session's zone, in which toPandas gives its times without saying so.
     time_zones: dict[int, str] = field(default_factory=dict)
+    is_imported: bool = (
+        False  # another library may have been trained on an indexer's codes as on plain numbers
+    )
 
     def name(self, feature: int) -> str:
         return f"f{feature}" if self.names is None else self.names[feature]

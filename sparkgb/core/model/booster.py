@@ -14,7 +14,7 @@ from sparkgb.core.base.errors import InputError, ModelFormatError
 from sparkgb.core.data import tables
 from sparkgb.core.data.classes import Label
 from sparkgb.core.data.features import Features
-from sparkgb.core.data.renaming import in_trained_order
+from sparkgb.core.data.matching import in_trained_order
 from sparkgb.core.data.schema import Problem
 from sparkgb.core.model import model_format, saved
 from sparkgb.core.model.model_format import ModelData

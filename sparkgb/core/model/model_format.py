@@ -12,11 +12,9 @@ from sparkgb.core.base.documents import all_are, open_document, require
 from sparkgb.core.base.errors import ModelFormatError
 from sparkgb.core.data.classes import MAX_CLASSES, Classes
 from sparkgb.core.data.features import spelling
-from sparkgb.core.data.matching import ImportedSchema
 from sparkgb.core.data.schema import KINDS, MAX_FEATURES, TEXT, Problem, Schema
 from sparkgb.core.model import statistics_format
 from sparkgb.core.model.calibration import Calibration, ClassCalibration, QuantileCalibration
-from sparkgb.core.model.importing.irregular import rules_of, with_rules
 from sparkgb.core.model.links import CLASS_LINKS, REGRESSION_LINKS
 from sparkgb.core.model.readout import Readout
 from sparkgb.core.model.statistics import Statistics
@@ -59,7 +57,7 @@ def write(booster: ModelData) -> str:
         },
     }
     document: dict[str, Any] = _first_version(booster) | added
-    if isinstance(schema, ImportedSchema):
+    if schema.is_imported:
         document["imported"] = True
     if booster.start_noise is not None:
         document["startNoise"] = booster.start_noise
@@ -117,7 +115,7 @@ def _write_tree(tree: Tree, codes: dict[int, dict[str, int]]) -> dict[str, Any]:
     tests: list[Any] = [None if value == math.inf else value for value in tree.threshold.tolist()]
     for node, words in tree.categories.items():
         tests[node] = sorted(map(codes[int(tree.feature[node])].__getitem__, words))
-    rules = zip(("missingRange", "withMissing"), rules_of(tree), strict=True)
+    rules = zip(("missingRange", "withMissing"), (tree.missing_range, tree.with_missing), strict=True)
     return {
         "weight": float(tree.weight),
         "feature": tree.feature.tolist(),
@@ -223,13 +221,13 @@ def _read_calibration(
 
 
 def _read_schema(document: dict[str, Any]) -> Schema:
-    features, kind = document["features"], ImportedSchema if document.get("imported") else Schema
+    features, is_imported = document["features"], bool(document.get("imported"))
     width, names, kinds = features["count"], features["names"], features["kinds"]
     require(type(width) is int and 0 < width <= MAX_FEATURES, "number of features")
     require(names is None or (all_are(names, str) and len(names) == width), "feature names")
     require(kinds is None or (names and len(kinds) == width and set(kinds) <= set(KINDS)), "feature kinds")
     categorical = _places(features["categorical"], width, "categorical features")
-    return kind(width, names and tuple(names), kinds and tuple(kinds), categorical)
+    return Schema(width, names and tuple(names), kinds and tuple(kinds), categorical, is_imported=is_imported)
 
 
 def _by_feature(values: dict[str, Any], width: int, what: str) -> dict[int, Any]:
@@ -318,7 +316,7 @@ def _with_rules(tree: Tree, written: dict[str, Any]) -> Tree:
     with_missing = _places(written.get("withMissing", []), len(tree.feature), "withMissing")
     require(tree.categories.keys() >= set(with_missing), "withMissing")
     if "missingRange" not in written:
-        return with_rules(tree, None, with_missing)
+        return tree.with_rules(None, with_missing)
     low, high = _numbers(written["missingRange"], 2, "missingRange").tolist()
     require(-sys.float_info.max < low <= high, "missingRange")
-    return with_rules(tree, (low, high), with_missing)
+    return tree.with_rules((low, high), with_missing)

@@ -14,9 +14,8 @@ from sparkgb.core.base.jit import inline, kernel
 from sparkgb.core.base.machine import aligned_empty
 from sparkgb.core.data.features import Features, Sparse
 from sparkgb.core.data.ranks import Ranker
-from sparkgb.core.model.importing.irregular import Range, rules_of, torn_nodes
 from sparkgb.core.model.statistics import Statistics
-from sparkgb.core.model.trees import Tree
+from sparkgb.core.model.trees import Range, Tree
 
 _MATRIX_VALUES = 2**19
 _LINE = 32  # codes in a cache line; with a multiple of so many rows, every feature starts on one
@@ -75,8 +74,8 @@ class Predictor:
         """A split that needs it reads a further copy of its feature, in which the range is NaN."""
         self._masked: dict[tuple[int, Range], int] = {}
         for tree, root in zip(trees, self.roots, strict=False):
-            if missing := rules_of(tree)[0]:
-                for node in root + torn_nodes(tree):
+            if missing := tree.missing_range:
+                for node in root + tree.torn_nodes:
                     copy = int(self.nodes[node, COLUMN]), missing
                     self.nodes[node, _READS] = self._masked.setdefault(
                         copy, len(self.used) + len(self._masked)
@@ -100,7 +99,7 @@ class Predictor:
         codes: dict[int, dict[str, int]] = {}
         sets, with_missing = [], set[int]()
         for tree, root in zip(trees, self.roots, strict=False):
-            with_missing.update(root + node for node in rules_of(tree)[1])
+            with_missing.update(root + node for node in tree.with_missing)
             for node, words in tree.categories.items():
                 known = codes.setdefault(int(tree.feature[node]), {})
                 sets.append((root + node, known, [known.setdefault(word, len(known)) for word in words]))

@@ -1,10 +1,13 @@
 """Trees as a model holds them: over raw values."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-MAX_DEPTH = 30
+MAX_DEPTH = 30  # of the trees that we grow; an imported one may be deeper
+
+Range = tuple[float, float]  # both ends belong to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,11 @@ class Tree:
     value: np.ndarray  # nodes x outputs; zero except at the leaves
     leaf_weight: np.ndarray | None = None  # the training rows' weight; zero except at the leaves
     next_share: float = 1.0  # of the rows, on which the next round searches for its splits
+    # Only imported trees have the next two.
+    missing_range: Range | None = None  # numbers that go the way of missing values at every split
+    with_missing: tuple[
+        int, ...
+    ] = ()  # the nodes whose `categories` go with missing values, and no others do
 
     @property
     def left(self) -> np.ndarray:
@@ -46,6 +54,39 @@ class Tree:
         for place, node in reversed(list(enumerate(np.flatnonzero(self.feature >= 0).tolist()))):
             weights[node] = weights[2 * place + 1] + weights[2 * place + 2]
         return np.array(weights)
+
+    @property
+    def torn_nodes(self) -> np.ndarray:
+        """The splits whose threshold alone would send some of the missing range the wrong way."""
+        if self.missing_range is None:
+            return np.zeros(0, np.intp)
+        low, high = self.missing_range
+        is_torn = np.where(self.missing_left, self.threshold < high, self.threshold >= low)
+        is_torn[list(self.categories)] = False
+        return np.flatnonzero(is_torn & (self.feature >= 0))
+
+    def with_rules(self, missing_range: Range | None, with_missing: Sequence[int]) -> "Tree":
+        """A range that changes no row's way is left out."""
+        tree = replace(self, missing_range=missing_range, with_missing=tuple(with_missing))
+        return replace(tree, missing_range=None) if missing_range and not len(tree.torn_nodes) else tree
+
+    def over_categories(self, words: Mapping[int, Sequence[str]]) -> "Tree":
+        """With sets in place of its thresholds on the codes 0, 1, ... of these features' categories."""
+        if not words:
+            return self
+        categories, threshold = dict(self.categories), self.threshold.copy()
+        for node, feature in enumerate(self.feature.tolist()):
+            if feature in words and node not in categories:
+                codes = np.arange(len(words[feature]))
+                is_apart = (codes <= threshold[node]) != self.missing_left[node]
+                if self.missing_range:
+                    is_apart &= (codes < self.missing_range[0]) | (codes > self.missing_range[1])
+                categories[node], threshold[node] = (
+                    tuple(words[feature][code] for code in codes[is_apart]),
+                    0.0,
+                )
+        tree = replace(self, categories=categories, threshold=threshold)
+        return tree.with_rules(self.missing_range, self.with_missing)
 
     def leaf_numbers(self) -> np.ndarray:
         """By node: the leaves counted from left to right, as MLlib counts them."""

@@ -4,6 +4,7 @@ import json
 import zlib
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,13 @@ def pack_booster(booster: Booster) -> Arrays:
         )
         arrays[name] = np.concatenate(list(parts))[kept]
     others = [
-        (tree.weight, tree.next_share, tree.leaf_weight is not None, list(tree.categories.items()))
+        (
+            tree.weight,
+            tree.next_share,
+            tree.leaf_weight is not None,
+            list(tree.categories.items()),
+            (tree.missing_range, tree.with_missing),
+        )
         for tree in trees
     ]
     return arrays | {"others": np.frombuffer(zlib.compress(json.dumps(others).encode(), 1), np.uint8)}
@@ -72,11 +79,12 @@ def unpack_booster(arrays: Arrays) -> Booster:
         by_node[name][kept] = values
     trees, others = [], json.loads(zlib.decompress(arrays["others"].tobytes()))
     for (start, stop), own in zip(pairwise(arrays["ends"].tolist()), others, strict=True):
-        weight, next_share, has_leaf_weight, sets = own
-        fields = {name: values[start:stop] for name, values in by_node.items()}
+        weight, next_share, has_leaf_weight, sets, (missing, with_missing) = own
+        fields: dict[str, Any] = {name: values[start:stop] for name, values in by_node.items()}
         if not has_leaf_weight:
             del fields["leaf_weight"]
         categories = {node: tuple(words) for node, words in sets}
+        fields |= {"missing_range": missing and tuple(missing), "with_missing": tuple(with_missing)}
         trees.append(Tree(weight=weight, categories=categories, next_share=next_share, **fields))
     return replace(outline(arrays), trees=tuple(trees))
 

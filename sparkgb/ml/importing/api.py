@@ -14,26 +14,13 @@ from pyspark.sql import DataFrame
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.data.classes import Label
 from sparkgb.core.data.schema import NUMBER, Problem
-from sparkgb.core.model.booster import CLASSIFICATION, RANKING, REGRESSION, SURVIVAL, Booster
+from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.importing import lightgbm_text, xgboost_json
 from sparkgb.core.model.importing.assembly import refusal
-from sparkgb.ml.estimators.forest import RandomForestClassificationModel, RandomForestRegressionModel
-from sparkgb.ml.estimators.gbt import GBTClassificationModel, GBTRegressionModel
-from sparkgb.ml.estimators.ranker import GBTRankerModel
-from sparkgb.ml.estimators.survival import GBTSurvivalRegressionModel
+from sparkgb.ml.estimators.kinds import model_of
 from sparkgb.ml.importing import mllib
 from sparkgb.ml.model import TreeModel
 
-_BOOSTED: dict[str, type[TreeModel]] = {
-    CLASSIFICATION: GBTClassificationModel,
-    REGRESSION: GBTRegressionModel,
-    RANKING: GBTRankerModel,
-    SURVIVAL: GBTSurvivalRegressionModel,
-}
-_FORESTS: dict[str, type[TreeModel]] = {
-    CLASSIFICATION: RandomForestClassificationModel,
-    REGRESSION: RandomForestRegressionModel,
-}
 _COLUMNS = ("featuresCol", "labelCol", "weightCol", "predictionCol", "probabilityCol", "rawPredictionCol")
 # Our name for each Param that is taken over from a Spark model.
 _PARAMS = {name: name for name in (*_COLUMNS, "leafCol", "thresholds")} | {
@@ -136,7 +123,7 @@ def _with_columns_of(source: Params, booster: Booster) -> Booster:
 
 
 def _model_of(booster: Booster, source: Params | None = None) -> TreeModel:
-    model = (_FORESTS if booster.is_forest else _BOOSTED)[booster.task](booster)
+    model = model_of(booster)
     for theirs, ours in _PARAMS.items():
         value = None if source is None else _value_of(source, theirs)
         is_unread = ours == "featuresCol" and booster.schema.kinds

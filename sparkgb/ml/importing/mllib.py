@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from pyspark.ml import classification, regression
@@ -12,7 +13,6 @@ from pyspark.sql import DataFrame, SparkSession
 from sparkgb.core.base.errors import InputError
 from sparkgb.core.base.folders import tidying
 from sparkgb.core.data.features import check_sizes
-from sparkgb.core.data.matching import ImportedSchema
 from sparkgb.core.data.schema import Schema
 from sparkgb.core.model.booster import Booster
 from sparkgb.core.model.importing import mllib_nodes
@@ -60,10 +60,10 @@ def _loaded(path: str) -> Any:
 def _schema(model: Any, dataset: DataFrame | None) -> Schema:
     width, name = model.numFeatures, model.getFeaturesCol()
     if dataset is None:
-        return ImportedSchema(width)
+        return Schema(width, is_imported=True)
     known = columns.described_vector(columns.find(dataset, name, "features"))
     check_sizes(known.width or width, known.width or width, width, name)
-    return ImportedSchema(width, known.names, None, known.categorical, known.levels, known.ordered)
+    return replace(known, width=width, is_imported=True)
 
 
 def _from_jvm(jvm: Any, model: Any) -> list[Records]:

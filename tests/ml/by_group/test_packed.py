@@ -37,6 +37,14 @@ def test_a_packed_booster_loses_nothing(kind):
     assert packed.unpack_booster(arrays).to_json() == booster.to_json()
 
 
+def test_an_imported_initial_model_keeps_its_rules():
+    booster = train(messy())
+    trees = (tree.with_rules((0.0, 0.0), sorted(tree.categories)) for tree in booster.trees)
+    booster = replace(booster, trees=tuple(trees))
+    assert "missingRange" in booster.to_json() and "withMissing" in booster.to_json()
+    assert packed.unpack_booster(packed.pack_booster(booster)).to_json() == booster.to_json()
+
+
 def test_tasks_get_even_shares_of_uneven_groups():
     groups = [Group("", 1, size) for size in [10**7] * 2 + [10**5] * 88]
     assert sorted(np.bincount(share_out(groups, slots=2))) == [1, 1, 44, 44]

@@ -13,7 +13,7 @@ try:
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 except ModuleNotFoundError as error:
-    raise ImportError("to_onnx needs the package onnx: pip install 'sparkgb[onnx]'") from error
+    raise ImportError("to_onnx needs sparkgb's extra 'onnx': pip install onnx") from error
 
 DOUBLE, STRING = TensorProto.DOUBLE, TensorProto.STRING
 Model = onnx.ModelProto

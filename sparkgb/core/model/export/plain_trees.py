@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from sparkgb.core.model.importing.irregular import Range, rules_of, torn_nodes, with_rules
 from sparkgb.core.model.model_format import ModelData
-from sparkgb.core.model.trees import Tree
+from sparkgb.core.model.trees import Range, Tree
 
 MISSING = "\ud800"  # in a set, it stands for missing values. It is not Unicode, and so no category
 
@@ -23,18 +22,16 @@ def plain_trees(model: ModelData) -> PlainTrees:
     copies: dict[tuple[int, Range], int] = {}
     first_copy = model.schema.width + (len(model.statistics.sources) if model.statistics else 0)
     for number, tree in enumerate(model.trees):
-        missing_range, with_missing = rules_of(tree)
+        missing_range, with_missing = tree.missing_range, tree.with_missing
         feature, missing_left, sets = tree.feature.copy(), tree.missing_left.copy(), dict(tree.categories)
         if missing_range:
-            for node in torn_nodes(tree):
+            for node in tree.torn_nodes:
                 feature[node] = copies.setdefault(
                     (int(feature[node]), missing_range), first_copy + len(copies)
                 )
         for node in with_missing:
             sets[node], missing_left[node] = (*sets[node], MISSING), not missing_left[node]
-        tree = with_rules(
-            replace(tree, feature=feature, missing_left=missing_left, categories=sets), None, ()
-        )
+        tree = replace(tree, feature=feature, missing_left=missing_left, categories=sets).with_rules(None, ())
         outputs = tree.value.shape[1]
         for output in range(outputs):
             own = replace(tree, weight=1.0, value=tree.weight * tree.value[:, output, None])

@@ -12,11 +12,9 @@ from sparkgb.core.base.documents import all_are, require
 from sparkgb.core.base.errors import InputError, ModelFormatError
 from sparkgb.core.data.classes import Classes, Label
 from sparkgb.core.data.features import spelling
-from sparkgb.core.data.matching import ImportedSchema
 from sparkgb.core.data.schema import NUMBER, TEXT, Problem, Schema
 from sparkgb.core.model.booster import Booster
-from sparkgb.core.model.importing.irregular import Range, with_rules
-from sparkgb.core.model.trees import Tree
+from sparkgb.core.model.trees import Range, Tree
 
 USUAL_STEP_SIZE = 0.1  # where the source does not say
 
@@ -108,7 +106,7 @@ class Nodes:
             leaf_weight=None if self.leaf_weight is None else self.leaf_weight[order] * ~is_split,
         )
         with_missing = [place for place in sets if order[place] in self.with_missing]
-        return with_rules(tree, self.missing_range, with_missing)
+        return tree.with_rules(self.missing_range, with_missing)
 
     def _breadth_first(self) -> list[int]:
         order = [0]
@@ -137,7 +135,8 @@ def schema_of(
     if text and not names:  # only plain columns can hold text
         names = [f"f{feature}" for feature in range(width)]
     kinds = tuple(TEXT if feature in text else NUMBER for feature in range(len(names or ())))
-    return ImportedSchema(width, tuple(names or ()) or None, kinds or None, tuple(sorted({*coded, *named})))
+    categorical = tuple(sorted({*coded, *named}))
+    return Schema(width, tuple(names or ()) or None, kinds or None, categorical, is_imported=True)
 
 
 def assembled(

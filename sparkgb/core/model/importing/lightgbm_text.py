@@ -13,7 +13,6 @@ from sparkgb.core.data.classes import MAX_CLASSES, Label
 from sparkgb.core.model.booster import LAMBDARANK, Booster
 from sparkgb.core.model.importing import assembly
 from sparkgb.core.model.importing.assembly import Goal, Nodes, foreign_loss, refusal
-from sparkgb.core.model.importing.irregular import over_categories
 from sparkgb.core.model.readout import QUANTILE
 
 _GOALS = {
@@ -65,7 +64,7 @@ def read(
         if "average_output" in header and sections:  # a random forest
             weight /= len(sections) // scores
         # An ordered category is a number to LightGBM.
-        trees = [over_categories(_nodes(section, words).tree(weight), words) for section in sections]
+        trees = [_nodes(section, words).tree(weight).over_categories(words) for section in sections]
         is_unnamed = names == [f"Column_{feature}" for feature in range(len(names))]
         schema = assembly.schema_of(len(names), None if is_unnamed else names, codes, named)
         step_size = float(settings.get("learning_rate", 0))

@@ -19,9 +19,8 @@ from sparkgb.core.model.booster import LAMBDARANK, Booster
 from sparkgb.core.model.distributions import LOGLOGISTIC, LOGNORMAL
 from sparkgb.core.model.importing import assembly, ubjson
 from sparkgb.core.model.importing.assembly import Goal, Nodes, foreign_loss, refusal
-from sparkgb.core.model.importing.irregular import Range
 from sparkgb.core.model.readout import QUANTILE, QUANTILES
-from sparkgb.core.model.trees import Tree
+from sparkgb.core.model.trees import Range, Tree
 
 _GOALS = {
     **dict.fromkeys(["reg:squarederror", "reg:linear"], assembly.SQUARED),

@@ -17,7 +17,6 @@ from sparkgb.core.data.classes import Classes
 from sparkgb.core.data.features import as_numbers, as_text
 from sparkgb.core.data.schema import BOOLEAN, DATE, NUMBER, TEXT, TIMESTAMP, Problem, Schema
 from sparkgb.core.model.calibration import ClassCalibration, QuantileCalibration
-from sparkgb.core.model.importing.irregular import with_rules
 from sparkgb.core.model.trees import Tree
 from tests.core.model.export.runtimes import in_utc
 from tests.data import as_vectors, lifetimes, messy, of_matrix, purchases, searches, train
@@ -166,7 +165,7 @@ def with_imported_rules(missing_range, has_missing_in_sets):
     schema = Schema(2, ("count", "town"), (NUMBER, TEXT), (1,))
     booster = of_stumps(schema, [(0, -1.0), (0, 0.0), (0, 1.5), (0, 3.0), (1, ("town 1", "town 4")), (1, ())])
     trees = (
-        with_rules(own, missing_range, list(own.categories) * has_missing_in_sets) for own in booster.trees
+        own.with_rules(missing_range, list(own.categories) * has_missing_in_sets) for own in booster.trees
     )
     return replace(booster, trees=tuple(trees)), new_rows()
 

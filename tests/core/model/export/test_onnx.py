@@ -71,4 +71,4 @@ def test_a_feature_cannot_have_the_name_of_an_output():
 def test_without_the_package_the_error_names_the_extra():
     script = "import sys; sys.modules['onnx'] = None; import sparkgb; sparkgb.Booster.to_onnx(None)"
     failure = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert failure.endswith("pip install 'sparkgb[onnx]'\n")
+    assert failure.endswith("extra 'onnx': pip install onnx\n")

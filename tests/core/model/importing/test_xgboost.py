@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 
 from sparkgb import Booster, InputError, ModelFormatError
 from sparkgb.core.model.importing import xgboost_json
-from sparkgb.core.model.importing.irregular import IrregularTree
 from tests.core.model.importing.samples import LABELS, QUERIES, X, check_goes_on, frame, predictions, probes
 
 CLOSE = {"rtol": 2e-5, "atol": 2e-5}
@@ -103,13 +102,13 @@ def test_survival(noise, loss):
 def test_codes_and_missing_values(missing, most_one_hot):
     source = fitted({"max_cat_to_onehot": most_one_hot, "max_depth": 6}, missing=missing, **CODED)
     booster = imported(source, missing=missing)
-    assert any(isinstance(tree, IrregularTree) for tree in booster.trees)
+    assert any(tree.missing_range or tree.with_missing for tree in booster.trees)
     check_same(source, booster, missing=missing, **CODED)
 
 
 def test_a_missing_value_stays_so_for_the_imported_trees_alone():
     booster = imported(fitted({}, missing=0.0), missing=0.0)
-    assert isinstance(booster.trees[0], IrregularTree)
+    assert booster.trees[0].missing_range or booster.trees[0].with_missing
     check_goes_on(booster, LABELS["real"])
 
 
