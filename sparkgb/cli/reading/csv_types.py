@@ -117,7 +117,14 @@ class Notation:
 
 def apply_types(rows: DataFrame, kinds: Mapping[str, str | None], notation: Notation) -> DataFrame:
     """Convert the columns named in `kinds`, finding the kind where it is None. The rest stay text."""
-    forms = count_forms(rows, [name for name in kinds if kinds[name] != "text"], notation)
+    # pandas writes the keys of a column with gaps as 3.0.
+    keys = {
+        name: F.regexp_replace(column(name), rf"(?<=\d)[{notation.decimal}]0\z", "")
+        for name, kind in kinds.items()
+        if kind in (KEY, WHOLE_NUMBER)
+    }
+    cells = with_columns(rows, keys)
+    forms = count_forms(cells, [name for name in kinds if kinds[name] != "text"], notation)
     has_missing_words = {name: bool(found.pop("missing", 0)) for name, found in forms.items()}
     mixed = [name for name, found in forms.items() if not kinds[name] and 0 < _share(found, NUMBER_FORMS) < 1]
     distinct = count_forms(rows, mixed, notation, distinct=True)
@@ -129,8 +136,8 @@ def apply_types(rows: DataFrame, kinds: Mapping[str, str | None], notation: Nota
         if kind == KEY:
             kind = KEY_KINDS.get(min(found), "text") if len(found) == 1 else "text"
         if kind != "text":
-            _check(rows, name, kind, found, notation, could_be_text=not kinds[name])
-            value = F.trim(column(name))
+            _check(cells, name, kind, found, notation, could_be_text=not kinds[name])
+            value = F.trim(keys.get(name, column(name)))
             converted[name] = _convert(value, kind, found, notation)
             if has_missing_words[name]:
                 converted[name] = F.when(~notation.is_missing(value), converted[name])
@@ -182,7 +189,7 @@ def _check(
     advice = "pass --missing WORD if it stands for a missing value"
     if kind == "number or code":
         kind, advice = "number", f"if they are numbers in spite of leading zeros, pass --number {name}"
-    elif kind == "number" and "odd number" in misfits:
+    elif kind in ("number", WHOLE_NUMBER) and "odd number" in misfits:
         misfits = {"odd number"}
         advice = (
             "pass --decimal , for decimal commas or --thousands MARK for grouped digits "

@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from sparkgb.cli.reading.csv_layout import Dialect
-from sparkgb.cli.reading.csv_types import Notation
+from sparkgb.cli.reading.csv_types import KEY, WHOLE_NUMBER, Notation
 from sparkgb.cli.reading.sources import Source
 from sparkgb.core.base.errors import InputError
 
@@ -28,6 +28,12 @@ def read(spark, tmp_path):
 
 def rows_of(frame):
     return [tuple(row) for row in frame.collect()]
+
+
+def test_no_two_keys_become_one(read):
+    kinds = dict.fromkeys("abc", KEY) | {"d": WHOLE_NUMBER}
+    found = read("a,b,c,d\n3.0,1.0,7,12.0\n4,1.10,007,4611686018427387905\n", kinds=kinds)
+    assert rows_of(found) == [(3, "1.0", "7", 12), (4, "1.10", "007", 2**62 + 1)]
 
 
 def separated_by(mark):
