@@ -61,7 +61,7 @@ def _case(query: Query, tree: Tree, columns: dict[int, str], coding: Coding) -> 
 def walked(
     query: Query, scores: list[str], trees: list[list[Tree]], columns: dict[int, str], coding: Coding
 ) -> list[str]:
-    """The trees are arrays, which a loop walks. Spark needs minutes and gigabytes to plan as many CASEs."""
+    """The trees are arrays, which a loop walks. Spark can take minutes to plan as many CASEs."""
     if not trees[0]:
         return scores
     values = [
