@@ -38,7 +38,7 @@ $(VENV)/demo $(VENV)/test $(BENCHMARK)/benchmark: pyproject.toml | prerequisites
 
 $(FLOOR)/test: pyproject.toml | prerequisites
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --editable . $(FLOOR_VERSIONS) pytest psutil joblib
+	$(@D)/bin/python -m pip install --quiet --editable . $(FLOOR_VERSIONS) pytest psutil scikit-learn
 	@touch $@
 
 prerequisites:

@@ -38,10 +38,10 @@ def read_stage(path: Path) -> Stage:
     return stage
 
 
-def stage_uids(folder: Folder) -> list[Any] | None:
+def stage_uids(folder: Folder, subfolder: str = "metadata") -> list[Any] | None:
     """Of the pipeline that was saved last, or None if there is none."""
     found = []
-    for saved in documents(folder, "metadata"):
+    for saved in documents(folder, subfolder):
         with suppress(KeyError, TypeError, ValueError):
             found.append((int(saved["timestamp"]), list(saved["paramMap"]["stageUids"])))
     return max(found, key=lambda pipeline: pipeline[0])[1] if found else None
