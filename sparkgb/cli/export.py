@@ -1,6 +1,5 @@
 """`sparkgb export`: write a model as ONNX, SQL or LightGBM text. It needs no Spark."""
 
-import logging
 import os
 import uuid
 from argparse import Namespace
@@ -12,8 +11,6 @@ from sparkgb.core.model import saved
 from sparkgb.core.model.booster import Booster
 
 FORMAT_OF_SUFFIX = {".onnx": "onnx", ".sql": "sql", ".txt": "lightgbm"}
-
-log = logging.getLogger("sparkgb")
 
 
 def run(options: Namespace) -> None:
@@ -28,18 +25,13 @@ def run(options: Namespace) -> None:
     if target.exists() and not options.overwrite:
         raise InputError(f"{target} already exists; pass --overwrite to replace it")
     booster = Booster.load(source)
-    if (
-        source.is_dir()
-        and booster.classes
-        and saved.read_stage(source).metadata["paramMap"].get("thresholds")
-    ):
-        log.warning("thresholds are not exported, so the predicted class is the likeliest")
+    thresholds = saved.read_stage(source).metadata["paramMap"].get("thresholds") if source.is_dir() else None
     if kind == "onnx":
-        content = booster.to_onnx().SerializeToString()
+        content = booster.to_onnx(thresholds).SerializeToString()
+    elif kind == "sql":
+        content = booster.to_sql(options.table, options.dialect, thresholds).encode()
     else:
-        content = (
-            booster.to_sql(options.table, options.dialect) if kind == "sql" else booster.to_lightgbm()
-        ).encode()
+        content = booster.to_lightgbm().encode()
     _write_whole(target, content)
     print(f"Wrote the model to {target}")
 

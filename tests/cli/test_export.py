@@ -18,11 +18,10 @@ def test_a_trained_model_is_exported_without_spark(sparkgb, tmp_path):
     booster = Booster.load(tmp_path / "model")
     command = [sys.executable, "-m", "sparkgb", "export", "--model", "model", "--output", "out/model.onnx"]
     subprocess.run(command, cwd=tmp_path, env=without_spark(tmp_path), check=True)
-    assert (tmp_path / "out" / "model.onnx").read_bytes() == booster.to_onnx().SerializeToString()
+    assert (tmp_path / "out" / "model.onnx").read_bytes() == booster.to_onnx([1, 2]).SerializeToString()
 
     sparkgb("export --model @model --output @query.sql --table shop.rows --dialect postgres")
-    assert (tmp_path / "query.sql").read_text() == booster.to_sql("shop.rows", "postgres")
-    assert "thresholds are not exported" in sparkgb.log
+    assert (tmp_path / "query.sql").read_text() == booster.to_sql("shop.rows", "postgres", [1, 2])
     again = "export --model @model --output @query.sql --format lightgbm"
     assert "pass --overwrite" in sparkgb(again, status=1)
     sparkgb(f"{again} --overwrite")

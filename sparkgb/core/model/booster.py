@@ -187,17 +187,17 @@ class Booster(ModelData):
         except (ModelFormatError, UnicodeDecodeError) as error:
             raise ModelFormatError(f"{path}: {error}") from None
 
-    def to_onnx(self) -> "onnx.ModelProto":
+    def to_onnx(self, thresholds: Sequence[float] | None = None) -> "onnx.ModelProto":
         """It needs the `onnx` extra."""
         from sparkgb.core.model.export.onnx_model import to_onnx
 
-        return to_onnx(self)
+        return to_onnx(self, thresholds)
 
-    def to_sql(self, table: str, dialect: str = "spark") -> str:
+    def to_sql(self, table: str, dialect: str = "spark", thresholds: Sequence[float] | None = None) -> str:
         """A query that adds the predictions to the columns of `table`."""
         from sparkgb.core.model.export.sql_query import to_sql
 
-        return to_sql(self, table, dialect)
+        return to_sql(self, table, dialect, thresholds)
 
     def to_lightgbm(self) -> str:
         """LightGBM's model text."""

@@ -1,13 +1,18 @@
 """What `Readout` computes, as arithmetic on columns that a format can spell."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from sparkgb.core.base.errors import InputError
 from sparkgb.core.model.calibration import ClassCalibration, QuantileCalibration
 from sparkgb.core.model.model_format import ModelData
 from sparkgb.core.model.readout import LEAST_SHARE, LONGEST_LOG_TIME, QUANTILES, Readout
 
 Value = str | float  # a column of doubles as the format refers to it, or a constant
+Thresholds = Sequence[float] | None
+
+_LEAST_THRESHOLD = 1e-300  # stands for 0, by which SQL cannot divide
 
 
 class Arithmetic(Protocol):
@@ -31,15 +36,29 @@ def offset_column(model: ModelData) -> str | None:
     return model.problem.offset_column if model.problem else None
 
 
-def outputs(model: ModelData, scores: list[str], do: Arithmetic) -> Outputs:
+def check_thresholds(model: ModelData, thresholds: Thresholds) -> None:
+    if thresholds is None:
+        return
+    if not model.class_labels:
+        raise InputError("thresholds is only for classifiers")
+    count = len(model.class_labels.labels)
+    if len(thresholds) != count or not all(0 <= own < math.inf for own in thresholds):
+        raise InputError(f"thresholds must be {count} numbers of 0 or more, one for each class")
+
+
+def outputs(model: ModelData, scores: list[str], do: Arithmetic, thresholds: Thresholds) -> Outputs:
     readout = Readout(model.link, model.loss, model.calibration)
     if classes := model.class_labels:
         margins = _margins(readout, scores, do)
         (top,) = do.kept([do.apply("Max", *margins)])
-        prediction = do.first_equal(top, margins, classes.predictions[list(classes.present)].tolist())
         are_shares = model.link == "shares" and not model.calibration
         shares = _normalised(margins if are_shares else _exponentials(margins, top, do), do)
         by_place = dict(zip(classes.present, shares, strict=True))
+        if thresholds is not None:
+            divisors = {place: max(float(thresholds[place]), _LEAST_THRESHOLD) for place in by_place}
+            margins = do.kept([do.apply("Div", own, divisors[place]) for place, own in by_place.items()])
+            top = do.apply("Max", *margins)
+        prediction = do.first_equal(top, margins, classes.predictions[list(classes.present)].tolist())
         return Outputs(prediction, [by_place.get(place, 0.0) for place in range(len(classes.labels))], [])
     if readout.levels:
         quantiles = _quantiles(readout, scores, do)

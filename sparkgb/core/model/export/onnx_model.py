@@ -22,7 +22,8 @@ MISSING_WORDS = ("", "<missing>")  # ONNX has no null. Either stands for it, unl
 _GROUP_COLUMNS = 128  # a group's trees and sets
 
 
-def to_onnx(model: ModelData) -> Model:
+def to_onnx(model: ModelData, thresholds: formulas.Thresholds) -> Model:
+    formulas.check_thresholds(model, thresholds)
     graph, coding = Graph(), Coding(model)
     first_input, numbers, codes = _features(graph, model, coding)
     offset = formulas.offset_column(model)
@@ -36,7 +37,7 @@ def to_onnx(model: ModelData) -> Model:
             # Added in order, so that neither rounding nor a tie of votes depends on the runtime's threads.
             score = graph.node("Gather", graph.node("CumSum", graph.joined([score, leaves]), 1), [-1], axis=1)
         scores.append(score)
-    found = formulas.outputs(model, scores, graph)
+    found = formulas.outputs(model, scores, graph, thresholds)
     graph.output("prediction", graph.node("Squeeze", found.prediction, [1]))
     for name, values in (("probability", found.probabilities), ("quantiles", found.quantiles)):
         if values:

@@ -13,7 +13,8 @@ from sparkgb.core.model.export.sql_trees import as_cases, walked
 from sparkgb.core.model.model_format import ModelData
 
 
-def to_sql(model: ModelData, table: str, dialect: str) -> str:
+def to_sql(model: ModelData, table: str, dialect: str, thresholds: formulas.Thresholds) -> str:
+    formulas.check_thresholds(model, thresholds)
     if dialect not in DIALECTS:
         raise InputError(f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {dialect!r}")
     if not isinstance(table, str) or not table:
@@ -28,7 +29,7 @@ def to_sql(model: ModelData, table: str, dialect: str) -> str:
     columns, scores = dict(zip(features, kept, strict=False)), kept[len(features) :]
     add_trees = walked if dialect == "spark" else as_cases
     scores = add_trees(query, scores, coding.trees, columns, coding)
-    found = formulas.outputs(model, scores, query)
+    found = formulas.outputs(model, scores, query, thresholds)
     outputs = {
         "prediction": found.prediction,
         **{f"probability_{place}": query.spelt(own) for place, own in enumerate(found.probabilities)},

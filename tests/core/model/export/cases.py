@@ -359,3 +359,12 @@ def large(classes):
         threshold, value = random.normal(size=(2, 511))
         trees.append(tree(feature, threshold, random.random(511) < 0.5, value / 10, towns))
     return replace(booster, trees=tuple(trees)), table
+
+
+# Each changes some row's class.
+THRESHOLDS = [
+    ("calibrated_two_classes", [0.9, 0.1]),
+    ("two_of_four_classes", [5, 1, 0.1, 0.01]),
+    ("calibrated_classes", [1, 0, 2, 1, 3]),
+    ("forest", [0, 1, 2]),
+]

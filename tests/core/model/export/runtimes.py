@@ -16,10 +16,12 @@ POSTGRES_TYPES = {
 }
 
 
-def expected(booster, table):
+def expected(booster, table, thresholds=None):
     """The prediction, and then any probabilities or quantiles."""
     if booster.classes:
-        found = class_outputs(booster, booster.scores(table).reshape(len(table), -1).T, booster.rounds, None)
+        found = class_outputs(
+            booster, booster.scores(table).reshape(len(table), -1).T, booster.rounds, thresholds
+        )
         return np.column_stack([found["prediction"], found["probability"]])
     quantiles = [booster.quantiles(table)] if booster.loss["name"] == QUANTILES else []
     return np.column_stack([booster.predict(table), *quantiles])

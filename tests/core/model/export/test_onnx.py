@@ -25,6 +25,22 @@ def test_onnx_runtime_predicts_as_we_do(name):
     assert_agree(in_onnx(onnx_session(model), booster, rows, MISSING), expected(booster, rows))
 
 
+@pytest.mark.parametrize(("name", "thresholds"), cases.THRESHOLDS)
+def test_thresholds_choose_the_class(name, thresholds):
+    booster, rows = CASES[name]()
+    found = in_onnx(onnx_session(booster.to_onnx(thresholds)), booster, rows, MISSING)
+    assert_agree(found, expected(booster, rows, thresholds))
+    assert (found != expected(booster, rows))[:, 0].any()
+
+
+@pytest.mark.parametrize(
+    ("name", "thresholds"), [("poisson", [1]), ("forest", [1, 1]), ("forest", [1, 1, -1])]
+)
+def test_wrong_thresholds_are_refused(name, thresholds):
+    with pytest.raises(InputError, match="thresholds"):
+        CASES[name]()[0].to_onnx(thresholds)
+
+
 def test_the_empty_string_is_missing_too():
     booster, rows = cases.pair_statistics()
     assert_agree(in_onnx(onnx_session(booster.to_onnx()), booster, rows, ""), expected(booster, rows))

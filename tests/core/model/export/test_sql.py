@@ -65,6 +65,17 @@ def test_spark_predicts_as_we_do(spark_sql, name):
     check(spark_sql, *CASES[name]())
 
 
+@pytest.mark.parametrize(("name", "thresholds"), cases.THRESHOLDS)
+@pytest.mark.parametrize(
+    "engine", ["duckdb", "postgres", pytest.param("spark_sql", marks=pytest.mark.cluster)], indirect=True
+)
+def test_thresholds_choose_the_class(engine, name, thresholds):
+    booster, rows = CASES[name]()
+    engine.load("scored", rows)
+    found = engine.run(booster.to_sql("scored", engine.dialect, thresholds), rows)
+    assert_agree(found, expected(booster, rows, thresholds))
+
+
 @pytest.mark.cluster
 @pytest.mark.parametrize("name", FOR_SPARK)
 def test_spark_needs_no_ansi_mode(spark, tmp_path, name):
