@@ -4,13 +4,20 @@ FLOOR = .venv-floor
 FLOOR_VERSIONS = pyspark==3.5.0 numpy==1.23.5 pandas==1.5.3 pyarrow==14.0.1 numba==0.57.1 'pyzmq==24.*' duckdb==1.3.0
 BENCHMARK = .venv-benchmark
 
-.PHONY: demo test test-cluster test-floor lint params benchmark-env prerequisites
+.PHONY: demo test test-core test-spark test-cluster test-floor lint params benchmark-env prerequisites
 
 demo: $(VENV)/demo
 	$(VENV)/bin/python jobs/demo.py
 
+# The two halves run side by side.
 test: $(VENV)/test
-	$(VENV)/bin/python -m pytest -m "not cluster"
+	$(MAKE) --jobs 2 --keep-going --no-print-directory test-core test-spark
+
+test-core: $(VENV)/test
+	$(VENV)/bin/python -m pytest -q -m "not cluster" tests/core
+
+test-spark: $(VENV)/test
+	$(VENV)/bin/python -m pytest -q -m "not cluster" --ignore tests/core
 
 # Tests that start applications of their own: real executors, faults, Spark Connect, installs.
 test-cluster: $(VENV)/test

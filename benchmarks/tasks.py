@@ -47,7 +47,8 @@ def ranking(options):
         return RankingEvaluator(groupCol="qid").evaluate(scored(spark, rows[is_test], predicted, "qid"))
 
     fits = {
-        "sparkgb, matched": ours(by_default(kind=GBTRanker)),
+        "sparkgb, matched": ours(GBTRanker(maxDepth=6, stepSize=0.1, regLambda=1.0)),
+        "The same with minChildWeight=1": ours(by_default(kind=GBTRanker)),
         "LightGBM, matched": lightgbm,
         "XGBoost, matched": lambda train: XGBRanker(**matched).fit(
             train[features], train.label, qid=train.qid

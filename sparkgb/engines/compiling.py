@@ -34,7 +34,7 @@ def compiling_ahead(spark: SparkSession) -> Iterator[None]:
 
 
 def fit_made_up_rows() -> None:
-    """Two levels deep, so that rows are moved between nodes too."""
+    """Two levels deep, so that rows are moved between nodes, and wide enough for nodes to draw features."""
     x = np.arange(200.0)
-    table = pa.table({"x": x, "label": x // 50 % 2})
+    table = pa.table({f"x{shift}": x + shift for shift in range(9)} | {"label": x // 50 % 2})
     train(LocalEngine([table], has_classes=True), Settings(loss="logistic", rounds=1, max_depth=2))
