@@ -179,7 +179,10 @@ class Messenger:
         if not (ready := self._poller.poll(_POLL_MS)):
             self.check_links()
             return None
-        header, body, *address = ready[0][0].recv_multipart(copy=False)
+        try:
+            header, body, *address = ready[0][0].recv_multipart(zmq.NOBLOCK, copy=False)
+        except zmq.Again:  # a heartbeat before a link's first message makes the inbox look ready
+            return None
         name, number, read, size = _HEADER.unpack(header.buffer)
         if number != self._received[name]:
             raise LinkLost(f"a message from {_title(name)} went missing")

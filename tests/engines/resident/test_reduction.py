@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import socket
 import threading
+import time
 from contextlib import ExitStack, nullcontext
 from copy import deepcopy
 from functools import partial
@@ -142,6 +143,21 @@ def test_a_missing_message_and_a_closed_peer_end_the_launch():
                 second.receive(0)
         with pytest.raises(LinkLost, match="worker 1 died"):
             first.receive(1)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2"])
+def test_a_link_that_has_only_had_heartbeats_blocks_no_other(host):
+    network = Network.new(None, 2)
+    with Messenger(0, network, "127.0.0.1") as inbox, Messenger(1, network, host) as silent:
+        silent.connect({0: inbox.address})
+        time.sleep(0.6)
+        waiting = threading.Thread(target=inbox.receive_any)
+        waiting.start()
+        waiting.join(10)
+        was_blocked = waiting.is_alive()
+        silent.send(0, {})
+        waiting.join()
+        assert not was_blocked
 
 
 def test_a_port_range_is_kept_to():
