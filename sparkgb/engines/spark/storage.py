@@ -27,6 +27,7 @@ TEMP_PATH = "SPARKML_TEMP_DFS_PATH"
 
 _SECONDS_TO_CLEAR = 10.0
 _SECONDS_TO_LET_GO = 1.0
+_PAUSES = (2.0, 15.0)  # for Py4J to tell the JVM. It looks once a second, and a busy driver falls behind
 
 logger = logging.getLogger("sparkgb")
 
@@ -74,9 +75,10 @@ def let_executors_go(spark: SparkSession) -> None:
 
     def collect_garbage() -> None:
         with suppress(Exception):  # the session may have been stopped
-            gc.collect()
-            time.sleep(_SECONDS_TO_LET_GO)  # for Py4J to tell the JVM
-            context._jvm.System.gc()
+            for pause in _PAUSES:
+                gc.collect()
+                time.sleep(pause)
+                context._jvm.System.gc()
 
     context = context_of(spark)
     if context and is_alive(spark) and scales(spark):
